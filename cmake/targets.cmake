@@ -1,0 +1,53 @@
+# How the project declares its libraries and tests.
+
+# What every target of ours is compiled with. Headers are included by their
+# path from the project's root.
+add_library(kcall_options INTERFACE)
+target_include_directories(kcall_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(kcall_options INTERFACE
+  -Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
+  -ffp-contract=off)
+
+# kcall_library(name SOURCES ... [DEPS ...] [PRIVATE_DEPS ...])
+# An internal static library.
+function(kcall_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;DEPS;PRIVATE_DEPS" ${ARGN})
+  add_library(${name} STATIC ${ARG_SOURCES})
+  target_link_libraries(${name}
+    PUBLIC kcall_options ${ARG_DEPS} PRIVATE ${ARG_PRIVATE_DEPS})
+endfunction()
+
+# kcall_export_c_api_only(target)
+# Makes a shared library export `kcall_*` and nothing else.
+function(kcall_export_c_api_only target)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${script})
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
+endfunction()
+
+# kcall_test(name SOURCES ... [DEPS ...] [CUDA])
+# A GoogleTest program. With CUDA it runs on the simulated driver, or on the
+# machine's own if the project is configured with KCALL_TEST_ON_GPU.
+option(KCALL_TEST_ON_GPU "Run the CUDA tests on the machine's own driver" OFF)
+function(kcall_test name)
+  cmake_parse_arguments(ARG "CUDA" "" "SOURCES;DEPS" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  target_link_libraries(${name} PRIVATE
+    kcall_options GTest::gmock GTest::gtest_main ${ARG_DEPS})
+  # Optimising test bodies costs more time than it saves.
+  target_compile_options(${name} PRIVATE -O0)
+  set_target_properties(${name} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test_bin)
+  add_test(NAME ${name} COMMAND ${name})
+  if(ARG_CUDA)
+    kcall_use_test_driver(${name})
+  endif()
+endfunction()
+
+# kcall_use_test_driver(test)
+function(kcall_use_test_driver test)
+  if(NOT KCALL_TEST_ON_GPU)
+    set_property(TEST ${test} APPEND PROPERTY ENVIRONMENT_MODIFICATION
+      LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/sim)
+  endif()
+endfunction()
