@@ -1,0 +1,89 @@
+// A compiled program as plain data: what it takes and gives, and for each
+// target a plan with the code that it launches.
+
+#ifndef KCALL_RUNTIME_ARTIFACT_ARTIFACT_H_
+#define KCALL_RUNTIME_ARTIFACT_ARTIFACT_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "runtime/artifact/dtype.h"
+#include "runtime/artifact/plan.h"
+#include "runtime/artifact/sizes.h"
+
+namespace kcall {
+
+// Code as bytes and size. It may hold NULs, and PTX does not end in one.
+struct Blob {
+  enum class Format : uint8_t { kElfObject, kCubin, kPtx, kSpirv };
+
+  Format format = Format::kElfObject;
+  std::string bytes;
+
+  bool operator==(const Blob&) const = default;
+};
+
+struct Executable {
+  std::string target;  // sm_90, x86-64-v3, aarch64, spirv...
+  Plan plan;
+  // The same kernels in each format, best first. None if nothing is launched.
+  std::vector<Blob> blobs;
+
+  bool operator==(const Executable&) const = default;
+};
+
+struct Dimension {
+  SizeId size = 0;
+  std::string text;  // As messages spell it: "768", "b", "2*n".
+  // Dimensions with the same factor may be cut into the same pieces, and the
+  // program run on each piece alone. -1 if this one must stay whole.
+  int32_t factor = -1;
+
+  bool operator==(const Dimension&) const = default;
+};
+
+struct TensorSpec {
+  std::string name;  // May be empty.
+  DType dtype = DType::kF32;
+  std::vector<Dimension> dims;
+
+  bool operator==(const TensorSpec&) const = default;
+};
+
+// A run is refused with `message` if `margin` is negative. {0}, {1}... in the
+// message stand for the values of `details`.
+struct Assertion {
+  SizeId margin = 0;
+  std::string message;
+  std::vector<SizeId> details;
+
+  bool operator==(const Assertion&) const = default;
+};
+
+// A run checks each operand's dtype and rank, evaluates the sizes, checks the
+// assertions in order, and then compares every dimension with its size.
+struct Signature {
+  std::vector<TensorSpec> operands;
+  std::vector<TensorSpec> results;
+  std::vector<Assertion> assertions;
+  std::vector<Alias> donations;  // The module's own requests to reuse operands.
+  bool has_side_effects = false;
+
+  bool operator==(const Signature&) const = default;
+};
+
+struct Artifact {
+  std::string name;
+  bool fast_math = false;
+  SizeTable sizes;
+  Signature signature;
+  std::string constants;
+  std::vector<Executable> executables;
+
+  bool operator==(const Artifact&) const = default;
+};
+
+}  // namespace kcall
+
+#endif  // KCALL_RUNTIME_ARTIFACT_ARTIFACT_H_

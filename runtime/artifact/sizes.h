@@ -1,0 +1,40 @@
+// Every number in an artifact that may depend on the operands' shapes is an
+// entry in one table, which a run evaluates once, from first to last.
+
+#ifndef KCALL_RUNTIME_ARTIFACT_SIZES_H_
+#define KCALL_RUNTIME_ARTIFACT_SIZES_H_
+
+#include <cstdint>
+#include <vector>
+
+namespace kcall {
+
+// A position in the size table.
+using SizeId = uint32_t;
+
+struct SizeOp {
+  // Arithmetic is on 64 bits, and a run in which it overflows is refused.
+  enum class Kind : uint8_t {
+    kConstant,   // The value `a`.
+    kDimension,  // Dimension `b` of operand `a`.
+    // For the rest, `a` and `b` are earlier entries.
+    kAdd,
+    kMultiply,
+    kFloorDivide,  // 0 if b is 0.
+    kModulo,       // Has b's sign; 0 if b is 0.
+    kMin,
+    kMax,
+  };
+
+  Kind kind = Kind::kConstant;
+  int64_t a = 0;
+  int64_t b = 0;
+
+  bool operator==(const SizeOp&) const = default;
+};
+
+using SizeTable = std::vector<SizeOp>;
+
+}  // namespace kcall
+
+#endif  // KCALL_RUNTIME_ARTIFACT_SIZES_H_
