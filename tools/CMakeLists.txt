@@ -1,0 +1,5 @@
+if(KCALL_BUILD_PYTHON)
+  cmake_path(GET KCALL_CUDA_INCLUDE_DIR PARENT_PATH cuda_home)
+  cmake_path(GET Python_EXECUTABLE PARENT_PATH python_folder)
+  configure_file(env.sh.in ${PROJECT_BINARY_DIR}/env.sh @ONLY)
+endif()
