@@ -40,22 +40,14 @@ struct DTypeInfo {
 };
 
 inline constexpr DTypeInfo kDTypes[] = {
-    {"bool", DTypeKind::kBool, 1},
-    {"i8", DTypeKind::kSigned, 1},
-    {"i16", DTypeKind::kSigned, 2},
-    {"i32", DTypeKind::kSigned, 4},
-    {"i64", DTypeKind::kSigned, 8},
-    {"u8", DTypeKind::kUnsigned, 1},
-    {"u16", DTypeKind::kUnsigned, 2},
-    {"u32", DTypeKind::kUnsigned, 4},
-    {"u64", DTypeKind::kUnsigned, 8},
-    {"f8E4M3FN", DTypeKind::kFloat, 1, 3},
-    {"f8E5M2", DTypeKind::kFloat, 1, 2},
-    {"f16", DTypeKind::kFloat, 2, 10},
-    {"bf16", DTypeKind::kFloat, 2, 7},
-    {"f32", DTypeKind::kFloat, 4, 23},
-    {"f64", DTypeKind::kFloat, 8, 52},
-    {"c64", DTypeKind::kComplex, 8},
+    {"bool", DTypeKind::kBool, 1},       {"i8", DTypeKind::kSigned, 1},
+    {"i16", DTypeKind::kSigned, 2},      {"i32", DTypeKind::kSigned, 4},
+    {"i64", DTypeKind::kSigned, 8},      {"u8", DTypeKind::kUnsigned, 1},
+    {"u16", DTypeKind::kUnsigned, 2},    {"u32", DTypeKind::kUnsigned, 4},
+    {"u64", DTypeKind::kUnsigned, 8},    {"f8E4M3FN", DTypeKind::kFloat, 1, 3},
+    {"f8E5M2", DTypeKind::kFloat, 1, 2}, {"f16", DTypeKind::kFloat, 2, 10},
+    {"bf16", DTypeKind::kFloat, 2, 7},   {"f32", DTypeKind::kFloat, 4, 23},
+    {"f64", DTypeKind::kFloat, 8, 52},   {"c64", DTypeKind::kComplex, 8},
     {"c128", DTypeKind::kComplex, 16},
 };
 inline constexpr int kDTypeCount = std::size(kDTypes);
