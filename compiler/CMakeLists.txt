@@ -1,0 +1,6 @@
+add_subdirectory(ir)
+add_subdirectory(import)
+add_subdirectory(passes)
+add_subdirectory(kernel)
+add_subdirectory(schedule)
+add_subdirectory(codegen)

@@ -1,0 +1,10 @@
+kcall_library(kcall_ir
+  SOURCES
+    builder.cc
+    expr.cc
+    expr_division.cc
+    expr_range.cc
+    graph.cc
+    op.cc
+    scalar.cc
+  DEPS kcall_support absl::flat_hash_map absl::flat_hash_set absl::function_ref)

@@ -1,0 +1,82 @@
+// Builds a graph, sharing equal nodes and dropping unused ones. It infers types
+// but checks nothing: that is verify.h's job.
+
+#ifndef KCALL_COMPILER_IR_BUILDER_H_
+#define KCALL_COMPILER_IR_BUILDER_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "compiler/ir/graph.h"
+
+namespace kcall {
+
+class Builder {
+ public:
+  // Nodes made from now on are blamed on this place.
+  void set_location(std::shared_ptr<const Location> location) {
+    location_ = std::move(location);
+  }
+
+  // Adds `node`, or finds its equal. Not for parameters.
+  const Node& Add(Node node);
+  Value Add(Op op, Values operands, TensorType type, Attributes attrs = {});
+  // Adds a node of another graph, over operands of this one.
+  const Node& Clone(const Node& node, Values operands);
+
+  Value Parameter(TensorType type);
+  Value Constant(TensorType type, std::string bytes);
+  Value Splat(Scalar value, const Shape& dims = {});
+  // `value`, in the type and shape of `like`.
+  Value SplatLike(Value like, double value);
+  Value Iota(TensorType type, int axis);
+
+  // Any elementwise op whose result type follows from its operands'.
+  Value Elementwise(Op op, Values operands, Attributes attrs = {});
+  Value Compare(Comparison comparison, Value a, Value b);
+
+  // These return the operand itself if they would change nothing.
+  Value Convert(Value operand, DType dtype);
+  Value Bitcast(Value operand, DType dtype);
+  Value Broadcast(Value operand, Shape dims, Axes axes = {});
+  Value Reshape(Value operand, Shape dims);
+  Value Transpose(Value operand, Axes permutation);
+  Value Reverse(Value operand, Axes axes);
+  Value Slice(Value operand, int axis, const Expr& start, const Expr& size);
+  Value Concatenate(Values operands, int axis);
+
+  Values Reduce(Values inputs, const Values& inits, Region reducer,
+                ReduceAttrs attrs);
+
+  // Keeps the parameters, side effects and whatever `results` need.
+  Graph Finish(Values results) &&;
+
+ private:
+  Node& Append(Node node);
+
+  std::vector<std::unique_ptr<Node>> nodes_;
+  Values parameters_;
+  absl::flat_hash_map<uint64_t, std::vector<const Node*>> by_hash_;
+  std::shared_ptr<const Location> location_;
+};
+
+// The region that applies a binary op to two scalars.
+Region BinaryRegion(Op op, DType dtype);
+
+// Gives a node's results in the new graph, where its operands are `operands`,
+// or nothing to keep the node as it is.
+using RewriteRule = absl::FunctionRef<std::optional<Values>(
+    Builder& builder, const Node& node, const Values& operands)>;
+
+// Copies `graph` through `rule`, which sees every node but the parameters.
+// Regions are rewritten first, and the node that the rule sees has the new
+// ones.
+Graph Rewrite(const Graph& graph, RewriteRule rule);
+
+}  // namespace kcall
+
+#endif  // KCALL_COMPILER_IR_BUILDER_H_

@@ -1,0 +1,5 @@
+kcall_library(kcall_kernel
+  SOURCES
+    builder.cc
+    kernel.cc
+  DEPS kcall_ir)

@@ -1,0 +1,162 @@
+// The loop IR: what one thread of a kernel does, as structured code over
+// scalars and short vectors. Schedules write it and codegen reads it. Its
+// operations are a machine's, not StableHLO's: see elementwise.h for those.
+
+#ifndef KCALL_COMPILER_KERNEL_KERNEL_H_
+#define KCALL_COMPILER_KERNEL_KERNEL_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "compiler/ir/op.h"
+#include "compiler/ir/scalar.h"
+
+namespace kcall::kernel {
+
+// Never complex. Narrow floats can always be loaded, stored, selected, shuffled
+// and bitcast; Target says what else they can do.
+struct Type {
+  DType dtype = DType::kBool;
+  int lanes = 1;  // A power of two; 1 is a scalar.
+
+  bool operator==(const Type&) const = default;
+};
+
+// An array of one element type. A bool takes a byte, and is true if not 0.
+struct Memory {
+  enum class Space : uint8_t {
+    kGlobal,  // A launch's buffer. Buffers may overlap as Plan::in_place says.
+    kShared,  // One for each block.
+    kLocal,   // One for each thread, on its stack.
+  };
+
+  std::string name;
+  Space space = Space::kGlobal;
+  DType dtype = DType::kF32;
+  int64_t elements = 0;  // Unless global. Aligned to 64 bytes.
+  bool written = false;
+};
+
+// Operands have the result's type unless noted. Signedness is in the type.
+// Floats follow IEEE-754, with one rounding for each operation.
+enum class Opcode : uint8_t {
+  kConstant,   // `constant` in every lane.
+  kSize,       // The i64 size argument numbered `number`.
+  kBlockId,    // i64
+  kThreadId,   // i32; GPUs only.
+  kLaneIndex,  // 0, 1, 2...
+
+  kAdd,  // Integers wrap, unless `no_wrap`.
+  kSub,
+  kMul,
+  kDiv,  // Integers truncate, and must not overflow or divide by 0.
+  kRem,  // Integers only.
+  kMin,  // Floats propagate NaN, and -0 is below +0.
+  kMax,
+  kAnd,  // Integers and bool.
+  kOr,
+  kXor,
+  kShl,  // The amount must be less than the width.
+  kShr,
+  kPopcount,
+  kCountLeadingZeros,
+  kNeg,  // From here to kCall, floats only.
+  kAbs,
+  kCopySign,
+  kFma,
+  kSqrt,
+  kFloor,
+  kCeil,
+  kTrunc,
+  kRoundEven,
+  kCall,  // `function` in the target's math library, on f32 or f64.
+
+  kCompare,  // Gives bool. With a NaN, only kNe is true.
+  kSelect,   // The condition is a scalar, or has the result's lanes.
+  // Between integers and bool (0 or 1; never to bool), between f32 and another
+  // float, or between integers and f32 or f64. Floats round to nearest even.
+  // A float becomes an integer by truncation; out of range, the result is some
+  // value of the type.
+  kConvert,
+  kBitcast,  // To a type of as many bits in all, maybe with other lanes.
+
+  kSplat,  // Of a scalar.
+  // Lane i is lane `permutation[i]` of the operands, which have one type and
+  // may be scalars, laid end to end. The result may be a scalar.
+  kPermute,
+
+  // (index[, mask]) and (index, value[, mask]) on `memory`. The index counts
+  // elements: a scalar for consecutive ones, or one for each lane. A mask is a
+  // scalar or has the lanes. Where it is false nothing is touched, the index
+  // may be anything, and a load gives zero.
+  kLoad,
+  kStore,
+
+  kVariable,  // Declares a mutable value; only kRead and kWrite may use it.
+  kRead,      // (variable)
+  kWrite,     // (variable, value)
+  // (begin, end): runs `body` for each signed i in [begin, end). Inside it,
+  // this instruction's value is i. Codegen does not unroll or vectorise it.
+  kFor,
+  kIf,  // (scalar condition): runs `body` or `otherwise`.
+
+  // GPUs only. Every thread of the block, warp or cluster must arrive.
+  kBarrier,
+  kClusterBarrier,
+  // (scalar, i32 lane): the scalar, of any type, as that lane of the warp has
+  // it.
+  kShuffle,
+  // (index, i32 rank): a scalar from the shared `memory` of that block of the
+  // cluster.
+  kClusterLoad,
+};
+
+struct Instruction;
+using Block = std::vector<std::unique_ptr<Instruction>>;
+
+// A value is visible to what follows it in its block, nested blocks included.
+struct Instruction {
+  Opcode opcode = Opcode::kConstant;
+  Type type;
+  std::vector<const Instruction*> operands;
+  int id = 0;  // Below Kernel::instruction_count, and unique in the kernel.
+
+  Scalar constant;
+  int number = 0;
+  bool no_wrap = false;  // As signed integers.
+  Comparison comparison = Comparison::kEq;
+  Op function = Op::kExp;  // kRemainder is C's fmod.
+  std::vector<int> permutation;
+  const Memory* memory = nullptr;
+  int alignment = 0;  // In bytes, of the first element accessed.
+  Block body;
+  Block otherwise;
+};
+
+struct Kernel {
+  std::string name;  // A C identifier.
+  // The global ones are the launch's buffers, in order.
+  std::vector<std::unique_ptr<Memory>> memories;
+  int size_count = 0;
+  int threads = 1;
+  int cluster_blocks = 1;
+  // A variant that seldom runs: compile it quickly and small.
+  bool is_fallback = false;
+  Block body;
+  int instruction_count = 0;
+};
+
+// A launch's limit for shared memory that the kernel declares itself. A kernel
+// that needs more gets all of it as the launch's dynamic shared memory.
+inline constexpr int64_t kMaxStaticSharedBytes = 48 * 1024;
+
+// All the kernel's shared memories, each rounded up to 64 bytes.
+int64_t SharedBytes(const Kernel& kernel);
+
+std::string ToString(const Kernel& kernel);
+
+}  // namespace kcall::kernel
+
+#endif  // KCALL_COMPILER_KERNEL_KERNEL_H_

@@ -1,0 +1,25 @@
+// The target-independent passes, in their order.
+
+#ifndef KCALL_COMPILER_PASSES_CANONICALIZE_H_
+#define KCALL_COMPILER_PASSES_CANONICALIZE_H_
+
+#include "absl/status/status.h"
+#include "compiler/dump.h"
+#include "compiler/ir/graph.h"
+
+namespace kcall {
+
+// Leaves a graph that the schedules accept. In it and its regions:
+//  - No type is complex. A complex parameter, result, constant or operand of a
+//    custom call has become its parts, along a last axis of 2.
+//  - There is no dot, no bitcast between widths and no op whose cost is 0.
+//  - Every reduce that can be is reorderable, and those reduce adjacent axes.
+//    Sums and products of narrow floats accumulate in f32.
+//  - A cumulative reduce_window is a scan.
+//  - The regions of reductions, scans and scatters hold only scalar parameters,
+//    constants, sizes and elementwise ops.
+absl::Status Canonicalize(Module& module, const Dumper& dump);
+
+}  // namespace kcall
+
+#endif  // KCALL_COMPILER_PASSES_CANONICALIZE_H_

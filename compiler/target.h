@@ -1,0 +1,40 @@
+// What the compiler knows about a machine. Devices are data: schedules and
+// lowerings read these fields and never a target's name.
+
+#ifndef KCALL_COMPILER_TARGET_H_
+#define KCALL_COMPILER_TARGET_H_
+
+#include <cstdint>
+#include <string>
+
+namespace kcall {
+
+struct Target {
+  enum class Family : uint8_t { kCpu, kCuda, kSpirv };
+
+  std::string name;
+  Family family = Family::kCpu;
+
+  // A SIMD register on a CPU; one thread's widest access on a GPU.
+  int vector_bytes = 16;
+  bool has_fma = true;
+  // Whether add, subtract, multiply, min, max and compare exist for the type.
+  bool has_f16_arithmetic = false;
+  bool has_bf16_arithmetic = false;
+  // Whether one instruction converts the type to f32, and one back.
+  bool has_f16_conversion = false;
+  bool has_bf16_conversion = false;
+
+  // GPUs only.
+  int warp_size = 1;  // The threads that can shuffle; 1 if none can be assumed.
+  int max_threads = 1;
+  int max_shared_bytes = 0;
+  int max_cluster_blocks = 1;
+  int multiprocessors = 1;  // Of a typical device.
+
+  bool is_gpu() const { return family != Family::kCpu; }
+};
+
+}  // namespace kcall
+
+#endif  // KCALL_COMPILER_TARGET_H_
