@@ -6,5 +6,6 @@ kcall_library(kcall_ir
     expr_range.cc
     graph.cc
     op.cc
+    print.cc
     scalar.cc
   DEPS kcall_support absl::flat_hash_map absl::flat_hash_set absl::function_ref)
