@@ -6,6 +6,11 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
 
 namespace kcall {
 
@@ -34,6 +39,16 @@ struct Target {
 
   bool is_gpu() const { return family != Family::kCpu; }
 };
+
+// "sm_NN", "spirv", a CPU level, or "cpu" for this machine's best level.
+absl::StatusOr<Target> ParseTarget(absl::string_view name);
+
+// In order, without repeats.
+absl::StatusOr<std::vector<Target>> ParseTargets(
+    absl::Span<const std::string> names);
+
+// The PTX version that introduced a CUDA target, times ten.
+int LowestPtxVersion(const Target& target);
 
 }  // namespace kcall
 
