@@ -89,7 +89,7 @@ Expr operator-(const Expr& a);
 Expr operator*(const Expr& a, const Expr& b);
 
 // The divisor is taken to be positive wherever the result is used. It can be 0
-// only in an index into an empty tensor, and then the result is 0.
+// only in an index into an empty tensor, which nothing reads.
 Expr FloorDiv(const Expr& a, const Expr& b);
 Expr CeilDiv(const Expr& a, const Expr& b);
 Expr Mod(const Expr& a, const Expr& b);
