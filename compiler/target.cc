@@ -43,6 +43,7 @@ Target CpuTarget(const CpuLevel& level) {
           .family = Target::Family::kCpu,
           .vector_bytes = level.vector_bytes,
           .has_fma = level.has_fma,
+          .has_scale = level.vector_bytes == 64,  // AVX-512
           .has_f16_conversion = level.has_f16_conversion};
 }
 

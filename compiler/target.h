@@ -23,6 +23,7 @@ struct Target {
   // A SIMD register on a CPU; one thread's widest access on a GPU.
   int vector_bytes = 16;
   bool has_fma = true;
+  bool has_scale = false;  // One instruction for x * 2^n.
   // Whether add, subtract, multiply, min, max and compare exist for the type.
   bool has_f16_arithmetic = false;
   bool has_bf16_arithmetic = false;

@@ -188,6 +188,11 @@ Reg Select(Reg condition, Reg on_true, Reg on_false) {
   return Emit(Opcode::kSelect, arms[0].type(), {condition, arms[0], arms[1]});
 }
 
+Reg AnyLane(Reg condition) {
+  if (condition.lanes() == 1) return condition;
+  return Emit(Opcode::kAnyLane, {DType::kBool}, {condition});
+}
+
 Reg Convert(Reg value, DType dtype) {
   if (value.dtype() == dtype) return value;
   return Emit(Opcode::kConvert, {dtype, value.lanes()}, {value});

@@ -125,6 +125,7 @@ Reg Apply(Opcode opcode, Regs operands);
 Reg Call(Op function, Regs operands);
 Reg Compare(Comparison comparison, Reg a, Reg b);
 Reg Select(Reg condition, Reg on_true, Reg on_false);
+Reg AnyLane(Reg condition);
 Reg Convert(Reg value, DType dtype);
 Reg Bitcast(Reg value, DType dtype);
 Reg Splat(Reg value, int lanes);

@@ -71,10 +71,12 @@ enum class Opcode : uint8_t {
   kCeil,
   kTrunc,
   kRoundEven,
+  kScale,  // (x, whole n): x * 2^n, in f32. Only if Target::has_scale.
   kCall,  // `function` in the target's math library, on f32 or f64.
 
   kCompare,  // Gives bool. With a NaN, only kNe is true.
   kSelect,   // The condition is a scalar, or has the result's lanes.
+  kAnyLane,  // Whether any lane of a bool vector is true, as a scalar.
   // Between integers and bool (0 or 1; never to bool), between f32 and another
   // float, or between integers and f32 or f64. Floats round to nearest even.
   // A float becomes an integer by truncation; out of range, the result is some
