@@ -217,38 +217,62 @@ Region BinaryRegion(Op op, DType dtype) {
   return std::make_shared<Graph>(std::move(builder).Finish({result}));
 }
 
-Graph Rewrite(const Graph& graph, RewriteRule rule) {
-  Builder builder;
-  std::vector<Values> rewritten(graph.nodes.size());
+Values Replay(Builder& builder, const Graph& graph, const Values& arguments,
+              RewriteRule rule) {
+  std::vector<Values> replayed(graph.nodes.size());
   const auto map = [&](const Values& values) {
     Values mapped;
     for (Value value : values) {
-      mapped.push_back(rewritten[value->id][value.index]);
+      mapped.push_back(replayed[value->id][value.index]);
     }
     return mapped;
   };
-  const auto apply = [&](const Node& node) {
-    Values operands = map(node.operands);
-    std::optional<Values> results = rule(builder, node, operands);
-    return results ? *std::move(results)
-                   : builder.Clone(node, std::move(operands)).results();
-  };
-
   for (const auto& node : graph.nodes) {
-    builder.set_location(node->location);
     if (node->op == Op::kParameter) {
-      rewritten[node->id] = {builder.Parameter(node->type())};
-    } else if (node->regions.empty()) {
-      rewritten[node->id] = apply(*node);
-    } else {
-      Node copy = *node;
-      for (Region& region : copy.regions) {
-        region = std::make_shared<Graph>(Rewrite(*region, rule));
-      }
-      rewritten[node->id] = apply(copy);
+      replayed[node->id] = {arguments[node->get<ParameterAttrs>().number]};
+      continue;
     }
+    if (node->location != nullptr) builder.set_location(node->location);
+    Values operands = map(node->operands);
+    std::optional<Values> results = rule(builder, *node, operands);
+    replayed[node->id] =
+        results ? *std::move(results)
+                : builder.Clone(*node, std::move(operands)).results();
   }
-  return std::move(builder).Finish(map(graph.results));
+  return map(graph.results);
+}
+
+Values Replay(Builder& builder, const Graph& graph, const Values& arguments) {
+  const auto keep = [](Builder&, const Node&, const Values&) {
+    return std::optional<Values>();
+  };
+  return Replay(builder, graph, arguments, keep);
+}
+
+Graph RewriteShallow(const Graph& graph, RewriteRule rule) {
+  Builder builder;
+  Values parameters;
+  for (Value parameter : graph.parameters) {
+    builder.set_location(parameter->location);
+    parameters.push_back(builder.Parameter(parameter.type()));
+  }
+  Values results = Replay(builder, graph, parameters, rule);
+  return std::move(builder).Finish(std::move(results));
+}
+
+Graph Rewrite(const Graph& graph, RewriteRule rule) {
+  const auto regions_first = [&](Builder& builder, const Node& node,
+                                 const Values& operands) {
+    if (node.regions.empty()) return rule(builder, node, operands);
+    Node copy = node;
+    for (Region& region : copy.regions) {
+      region = std::make_shared<Graph>(Rewrite(*region, rule));
+    }
+    std::optional<Values> results = rule(builder, copy, operands);
+    if (!results) results = builder.Clone(copy, operands).results();
+    return results;
+  };
+  return RewriteShallow(graph, regions_first);
 }
 
 }  // namespace kcall

@@ -72,6 +72,15 @@ Region BinaryRegion(Op op, DType dtype);
 using RewriteRule = absl::FunctionRef<std::optional<Values>(
     Builder& builder, const Node& node, const Values& operands)>;
 
+// Copies `graph` into `builder`, with `arguments` for its parameters, and gives
+// its results. `rule` sees every other node, but nothing inside regions.
+Values Replay(Builder& builder, const Graph& graph, const Values& arguments,
+              RewriteRule rule);
+Values Replay(Builder& builder, const Graph& graph, const Values& arguments);
+
+// As Replay, into a graph of its own with the same parameters.
+Graph RewriteShallow(const Graph& graph, RewriteRule rule);
+
 // Copies `graph` through `rule`, which sees every node but the parameters.
 // Regions are rewritten first, and the node that the rule sees has the new
 // ones.
