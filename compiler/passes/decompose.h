@@ -1,0 +1,20 @@
+// Spells operations in terms of others, so that the schedules know fewer.
+
+#ifndef KCALL_COMPILER_PASSES_DECOMPOSE_H_
+#define KCALL_COMPILER_PASSES_DECOMPOSE_H_
+
+#include "compiler/ir/graph.h"
+
+namespace kcall {
+
+// A dot becomes a sum over the product of two broadcasts, which fuses like any
+// other reduction. Narrow floats are multiplied and added in f32.
+Graph DecomposeDots(const Graph& graph);
+
+// Removes clamp, square, the tests for infinity, and bitcasts between real or
+// integer types of different widths.
+Graph DecomposeElementwise(const Graph& graph);
+
+}  // namespace kcall
+
+#endif  // KCALL_COMPILER_PASSES_DECOMPOSE_H_

@@ -1,0 +1,24 @@
+// Builds elementwise ops on the smallest shape that holds their distinct
+// values, and only if exact algebra does not give their result already.
+
+#ifndef KCALL_COMPILER_PASSES_FOLD_ELEMENTWISE_H_
+#define KCALL_COMPILER_PASSES_FOLD_ELEMENTWISE_H_
+
+#include <optional>
+
+#include "compiler/ir/builder.h"
+
+namespace kcall {
+
+bool IsCommutative(Op op);
+
+// The constant that leaves every value as it is, as the last operand of `op`.
+std::optional<Scalar> IdentityOf(Op op, DType dtype);
+
+// The op of `node` applied to `operands`, whose shape need not be the node's.
+// They are in the form that fold_movement.h describes, and so is the result.
+Value FoldElementwise(Builder& builder, const Node& node, Values operands);
+
+}  // namespace kcall
+
+#endif  // KCALL_COMPILER_PASSES_FOLD_ELEMENTWISE_H_

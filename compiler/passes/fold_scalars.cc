@@ -1,0 +1,139 @@
+#include "compiler/passes/fold_scalars.h"
+
+#include <cmath>
+#include <compare>
+#include <cstdint>
+
+namespace kcall {
+namespace {
+
+std::partial_ordering Order(Scalar a, Scalar b) {
+  if (IsFloat(a.dtype)) return a.ToDouble() <=> b.ToDouble();
+  if (IsSigned(a.dtype)) return a.ToInt() <=> b.ToInt();
+  return a.bits <=> b.bits;
+}
+
+bool Holds(Comparison comparison, std::partial_ordering order) {
+  switch (comparison) {
+    case Comparison::kEq:
+      return order == 0;
+    case Comparison::kNe:
+      return order != 0;
+    case Comparison::kLt:
+      return order < 0;
+    case Comparison::kLe:
+      return order <= 0;
+    case Comparison::kGt:
+      return order > 0;
+    case Comparison::kGe:
+      return order >= 0;
+  }
+}
+
+Scalar Extreme(bool greatest, Scalar a, Scalar b) {
+  const std::partial_ordering order = Order(a, b);
+  if (order == std::partial_ordering::unordered) {
+    return std::isnan(a.ToDouble()) ? a : b;
+  }
+  const bool a_is_less = order == 0 ? std::signbit(a.ToDouble()) : order < 0;
+  return a_is_less == greatest ? b : a;
+}
+
+std::optional<Scalar> Convert(Scalar x, DType dtype) {
+  const double value = x.ToDouble();
+  if (dtype == DType::kBool) return Scalar::FromBits(dtype, value != 0);
+  if (!IsFloat(x.dtype) && !IsFloat(dtype)) {
+    return Scalar::FromInt(dtype, x.ToInt());
+  }
+  if (IsFloat(dtype)) {
+    const bool rounded_already = !IsFloat(x.dtype) && std::abs(value) >= 0x1p53;
+    if (rounded_already || std::isnan(value)) return std::nullopt;
+    return Scalar::FromDouble(dtype, value);
+  }
+  if (std::isnan(value)) return Scalar::FromInt(dtype, 0);
+  if (value <= Scalar::Lowest(dtype).ToDouble()) return Scalar::Lowest(dtype);
+  if (value >= Scalar::Highest(dtype).ToDouble()) return Scalar::Highest(dtype);
+  return Scalar::FromDouble(dtype, std::trunc(value));
+}
+
+// A double has more than twice the bits of any narrower float, so rounding
+// these through it gives what rounding once would.
+std::optional<Scalar> FoldFloats(Op op, Scalar a, Scalar b) {
+  const uint64_t sign = uint64_t{1} << (BitWidth(a.dtype) - 1);
+  const double x = a.ToDouble();
+  const double y = b.ToDouble();
+  switch (op) {
+    case Op::kNegate:
+      return Scalar{a.dtype, a.bits ^ sign};
+    case Op::kAbs:
+      return Scalar{a.dtype, a.bits & ~sign};
+    case Op::kIsFinite:
+      return Scalar::FromBits(DType::kBool, std::isfinite(x));
+    case Op::kAdd:
+      return Scalar::FromDouble(a.dtype, x + y);
+    case Op::kSubtract:
+      return Scalar::FromDouble(a.dtype, x - y);
+    case Op::kMultiply:
+      return Scalar::FromDouble(a.dtype, x * y);
+    case Op::kDivide:
+      return Scalar::FromDouble(a.dtype, x / y);
+    case Op::kSqrt:
+      return Scalar::FromDouble(a.dtype, std::sqrt(x));
+    default:
+      return std::nullopt;
+  }
+}
+
+std::optional<Scalar> FoldIntegers(Op op, Scalar a, Scalar b) {
+  switch (op) {
+    case Op::kNegate:
+      return Scalar::FromBits(a.dtype, -a.bits);
+    case Op::kNot:
+      return Scalar::FromBits(a.dtype,
+                              a.dtype == DType::kBool ? !a.bits : ~a.bits);
+    case Op::kAdd:
+      return Scalar::FromBits(a.dtype, a.bits + b.bits);
+    case Op::kSubtract:
+      return Scalar::FromBits(a.dtype, a.bits - b.bits);
+    case Op::kMultiply:
+      return Scalar::FromBits(a.dtype, a.bits * b.bits);
+    case Op::kAnd:
+      return Scalar{a.dtype, a.bits & b.bits};
+    case Op::kOr:
+      return Scalar{a.dtype, a.bits | b.bits};
+    case Op::kXor:
+      return Scalar{a.dtype, a.bits ^ b.bits};
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace
+
+std::optional<Scalar> FoldScalars(const Node& node,
+                                  absl::Span<const Scalar> operands) {
+  const Scalar a = operands.front();
+  const Scalar b = operands.back();
+  switch (node.op) {
+    case Op::kSelect:
+      return a.bits != 0 ? operands[1] : b;
+    case Op::kConvert:
+      return Convert(a, node.type().dtype);
+    case Op::kBitcast:
+      return Scalar::FromBits(node.type().dtype, a.bits);
+    case Op::kMaximum:
+    case Op::kMinimum:
+      return Extreme(node.op == Op::kMaximum, a, b);
+    case Op::kCompare: {
+      const CompareAttrs& attrs = node.get<CompareAttrs>();
+      if (attrs.total_order) return std::nullopt;
+      return Scalar::FromBits(DType::kBool,
+                              Holds(attrs.comparison, Order(a, b)));
+    }
+    default:
+      return IsFloat(a.dtype) ? FoldFloats(node.op, a, b)
+                              : FoldIntegers(node.op, a, b);
+  }
+}
+
+}  // namespace kcall

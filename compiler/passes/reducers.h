@@ -1,0 +1,25 @@
+// What the passes know about the regions of reductions.
+
+#ifndef KCALL_COMPILER_PASSES_REDUCERS_H_
+#define KCALL_COMPILER_PASSES_REDUCERS_H_
+
+#include <optional>
+
+#include "compiler/ir/graph.h"
+
+namespace kcall {
+
+// Whether the operands are n inputs and n inits, and the region a reducer.
+inline bool IsReduction(Op op) {
+  return op == Op::kReduce || op == Op::kReduceWindow || op == Op::kScan;
+}
+
+// The commutative and associative op that `reducer` is, if it is no more.
+std::optional<Op> CommutativeOp(const Graph& reducer);
+
+// Whether combining `inits` with themselves is known to give them back.
+bool AreRepeatable(const Graph& reducer, const Values& inits);
+
+}  // namespace kcall
+
+#endif  // KCALL_COMPILER_PASSES_REDUCERS_H_

@@ -1,0 +1,116 @@
+#include "compiler/passes/reorder_reductions.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "compiler/ir/builder.h"
+#include "compiler/passes/fold_elementwise.h"
+#include "compiler/passes/fold_movement.h"
+#include "compiler/passes/reducers.h"
+
+namespace kcall {
+namespace {
+
+// A run of axes is reduced on its own if that leaves this many times fewer
+// elements to write and read again.
+constexpr int64_t kLongRun = 16;
+
+// Whether any number of `init`s, anywhere among the elements, act as one.
+bool MayRepeat(Op op, Value init) {
+  if (op != Op::kAdd && op != Op::kMultiply && op != Op::kXor) return true;
+  const std::optional<Scalar> constant = SplatValue(init);
+  return constant && constant->ToDouble() == (op == Op::kMultiply ? 1 : 0);
+}
+
+std::optional<Values> MarkCommutative(Builder& b, const Node& node,
+                                      const Values& operands) {
+  if (!IsReduction(node.op)) return std::nullopt;
+  const std::optional<Op> op = CommutativeOp(*node.regions[0]);
+  if (!op) return std::nullopt;
+  const DType dtype = node.type().dtype;
+  const DType wide = IsNarrowFloat(dtype) ? DType::kF32 : dtype;
+  const Shape& dims = node.type().dims;
+  const Value init = b.Convert(operands[1], wide);
+  const bool init_last = node.op == Op::kReduce && !MayRepeat(*op, operands[1]);
+
+  Node reduction{node.op,
+                 {b.Convert(operands[0], wide),
+                  init_last ? b.Splat(*IdentityOf(*op, wide)) : init},
+                 {{wide, dims}},
+                 node.attributes,
+                 {BinaryRegion(*op, wide)}};
+  if (auto* attrs = std::get_if<ReduceAttrs>(&reduction.attributes)) {
+    attrs->reorderable = true;
+  }
+  Value result = b.Add(std::move(reduction)).result();
+  if (init_last) result = b.Elementwise(*op, {b.Broadcast(init, dims), result});
+  return Values{b.Convert(result, dtype)};
+}
+
+std::vector<Axes> AdjacentRuns(const Axes& axes) {
+  std::vector<Axes> runs;
+  for (int axis : axes) {
+    if (runs.empty() || runs.back().back() + 1 != axis) runs.emplace_back();
+    runs.back().push_back(axis);
+  }
+  return runs;
+}
+
+// The innermost run that is long, or may be.
+std::optional<Axes> LongRun(const std::vector<Axes>& runs, const Shape& dims) {
+  for (auto run = runs.rbegin(); run != runs.rend(); ++run) {
+    const Expr length = Product(DimsAt(dims, *run));
+    if (!length.is_constant() || length.constant() >= kLongRun) return *run;
+  }
+  return std::nullopt;
+}
+
+Axes OtherAxes(int rank, const Axes& axes) {
+  Axes others;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (std::ranges::count(axes, axis) == 0) others.push_back(axis);
+  }
+  return others;
+}
+
+std::optional<Values> MakeAdjacent(Builder& b, const Node& node,
+                                   const Values& operands) {
+  if (node.op != Op::kReduce || !node.get<ReduceAttrs>().reorderable) {
+    return std::nullopt;
+  }
+  Values values(operands.begin(), operands.begin() + node.types.size());
+  const Values inits(operands.begin() + node.types.size(), operands.end());
+  Axes axes = node.get<ReduceAttrs>().axes;
+  for (auto runs = AdjacentRuns(axes); runs.size() > 1;
+       runs = AdjacentRuns(axes)) {
+    Axes order;
+    if (const std::optional<Axes> run = LongRun(runs, values[0].dims())) {
+      order = OtherAxes(values[0].rank(), *run);
+      values = b.Reduce(values, inits, node.regions[0], {*run, true});
+    } else {
+      // The reduced axes join the last of them, so the innermost axis stays.
+      order = OtherAxes(values[0].rank(), axes);
+      order.insert(std::ranges::upper_bound(order, axes.back()), axes.begin(),
+                   axes.end());
+      for (Value& value : values) value = b.Transpose(value, order);
+    }
+    axes = PositionsIn(order, axes);
+  }
+  return b.Reduce(values, inits, node.regions[0], {axes, true});
+}
+
+}  // namespace
+
+Graph MarkCommutativeReductions(const Graph& graph) {
+  return Rewrite(graph, MarkCommutative);
+}
+
+Graph MakeReducedAxesAdjacent(const Graph& graph) {
+  return Rewrite(graph, MakeAdjacent);
+}
+
+}  // namespace kcall

@@ -1,0 +1,81 @@
+#include "compiler/passes/scans.h"
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "compiler/ir/builder.h"
+#include "compiler/passes/reducers.h"
+
+namespace kcall {
+namespace {
+
+struct Direction {
+  int axis;
+  bool backwards;
+};
+
+std::optional<Direction> CumulativeDirection(const Node& node) {
+  const ReduceWindowAttrs& attrs = node.get<ReduceWindowAttrs>();
+  const Shape& dims = node.type().dims;
+  if (dims != node.operands[0].dims()) return std::nullopt;
+  std::optional<Direction> direction;
+  for (int axis = 0; axis < dims.size(); ++axis) {
+    const Expr& window = attrs.window[axis];
+    const Expr& low = attrs.padding_low[axis];
+    if (attrs.strides[axis] != 1 || attrs.base_dilations[axis] != 1 ||
+        attrs.window_dilations[axis] != 1) {
+      return std::nullopt;
+    }
+    if (window == 1 && low == 0) continue;
+    if (direction || !IsNonNegative(window - dims[axis]) ||
+        (low != 0 && low != window - 1)) {
+      return std::nullopt;
+    }
+    direction = {axis, low == 0};
+  }
+  return direction;
+}
+
+// Going backwards, the accumulator holds the later elements.
+Region SwapArguments(const Graph& reducer) {
+  Builder b;
+  Values arguments;
+  for (Value parameter : reducer.parameters) {
+    arguments.push_back(b.Parameter(parameter.type()));
+  }
+  std::ranges::rotate(arguments, arguments.begin() + reducer.results.size());
+  Values results = Replay(b, reducer, arguments);
+  return std::make_shared<Graph>(std::move(b).Finish(std::move(results)));
+}
+
+std::optional<Values> RecognizeScan(Builder& b, const Node& node,
+                                    const Values& operands) {
+  if (node.op != Op::kReduceWindow) return std::nullopt;
+  const size_t count = node.types.size();
+  const std::optional<Direction> direction = CumulativeDirection(node);
+  if (!direction ||
+      !AreRepeatable(*node.regions[0],
+                     Values(operands.begin() + count, operands.end()))) {
+    return std::nullopt;
+  }
+  const Axes reversed = direction->backwards ? Axes{direction->axis} : Axes{};
+  Node scan{Op::kScan, operands, node.types, AxisAttrs{direction->axis},
+            node.regions};
+  if (direction->backwards) scan.regions = {SwapArguments(*node.regions[0])};
+  for (int i = 0; i < count; ++i) {
+    scan.operands[i] = b.Reverse(operands[i], reversed);
+  }
+  Values results = b.Add(std::move(scan)).results();
+  for (Value& result : results) result = b.Reverse(result, reversed);
+  return results;
+}
+
+}  // namespace
+
+Graph RecognizeScans(const Graph& graph) {
+  return Rewrite(graph, RecognizeScan);
+}
+
+}  // namespace kcall

@@ -1,0 +1,18 @@
+// A reduction of several operands is often several reductions of one, as the
+// sum of complex numbers is. Taken apart, each can be recognised for what it
+// is.
+
+#ifndef KCALL_COMPILER_PASSES_SPLIT_REDUCTIONS_H_
+#define KCALL_COMPILER_PASSES_SPLIT_REDUCTIONS_H_
+
+#include "compiler/ir/graph.h"
+
+namespace kcall {
+
+// Splits each reduce, reduce_window and scan into the smallest independent
+// ones, and drops the operands that no used result depends on.
+Graph SplitReductions(const Graph& graph);
+
+}  // namespace kcall
+
+#endif  // KCALL_COMPILER_PASSES_SPLIT_REDUCTIONS_H_
