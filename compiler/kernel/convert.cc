@@ -1,0 +1,75 @@
+// stablehlo.convert. However many steps a conversion takes, it rounds once.
+
+#include <cmath>
+
+#include "compiler/kernel/elementwise.h"
+#include "compiler/kernel/math/primitives.h"
+#include "compiler/kernel/narrow_floats.h"
+
+namespace kcall::kernel {
+namespace {
+
+// Truncates, and sets the last bit if anything was lost. Rounding the result
+// to a much narrower type is then the same as rounding `value` itself.
+Reg RoundToOddF32(Reg value) {
+  const Reg nearest = Convert(value, DType::kF32);
+  const Reg back = Convert(nearest, DType::kF64);
+  const Reg truncated =
+      Bits(nearest) - Convert(Abs(back) > Abs(value), DType::kU32);
+  return Bitcast(truncated | Convert(back != value, DType::kU32), DType::kF32);
+}
+
+// The same, from an integer of 32 or 64 bits to the float that is as wide.
+Reg RoundIntegerToOdd(Reg value) {
+  const DType dtype = ByteWidth(value.dtype()) == 4 ? DType::kF32 : DType::kF64;
+  const int precision = Info(dtype).mantissa_bits + 1;
+  const int64_t low_bits = (int64_t{1} << (BitWidth(dtype) - precision)) - 1;
+  const Reg odd = (value | ((value & low_bits) + low_bits)) & ~low_bits;
+  const Reg nearest = Convert(value, dtype);
+  const Reg is_exact = Abs(nearest) < std::ldexp(1.0, precision);
+  return Select(is_exact, nearest, Convert(odd, dtype));
+}
+
+Reg ToNarrowFloat(Reg value, DType dtype) {
+  if (IsInteger(value.dtype())) {
+    // Only bf16 reaches as far as the integers that f32 would round.
+    const bool rounds = ByteWidth(value.dtype()) >= 4 && dtype == DType::kBF16;
+    value = rounds ? RoundIntegerToOdd(value) : Convert(value, DType::kF32);
+  }
+  if (value.dtype() == DType::kF64) value = RoundToOddF32(value);
+  return Narrow(value, dtype);
+}
+
+Reg SaturateToInteger(Reg value, DType dtype) {
+  const Scalar highest = Scalar::Highest(dtype);
+  const Reg number = AtLeast(Select(IsNaN(value), value.Like(0.0), value),
+                             Scalar::Lowest(dtype).ToDouble());
+  if (ByteWidth(dtype) < 4) {
+    const Reg clamped = AtMost(number, highest.ToDouble());
+    return Convert(Convert(clamped, DType::kI32), dtype);
+  }
+  // The float may not be able to hold the highest integer, but holds the next.
+  return Select(number >= highest.ToDouble() + 1,
+                value.builder().Constant(highest), Convert(number, dtype));
+}
+
+}  // namespace
+
+Reg EmitConvert(Reg value, DType dtype) {
+  if (value.dtype() == dtype) return value;
+  Builder& builder = value.builder();
+  if (value.dtype() == DType::kBool) {
+    return IsFloat(dtype)
+               ? Select(value, builder.Float(dtype, 1), builder.Float(dtype, 0))
+               : Convert(value, dtype);
+  }
+  value = Widen(value);
+  if (dtype == DType::kBool) return value != 0;
+  if (IsNarrowFloat(dtype)) return ToNarrowFloat(value, dtype);
+  if (IsFloat(value.dtype()) && IsInteger(dtype)) {
+    return SaturateToInteger(value, dtype);
+  }
+  return Convert(value, dtype);
+}
+
+}  // namespace kcall::kernel

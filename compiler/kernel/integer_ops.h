@@ -1,0 +1,15 @@
+// The elementwise ops on integers and bool. None of them can trap.
+
+#ifndef KCALL_COMPILER_KERNEL_INTEGER_OPS_H_
+#define KCALL_COMPILER_KERNEL_INTEGER_OPS_H_
+
+#include "compiler/kernel/builder.h"
+
+namespace kcall::kernel {
+
+Reg EmitBoolOp(Op op, const Regs& operands);
+Reg EmitIntegerOp(Op op, const Regs& operands);
+
+}  // namespace kcall::kernel
+
+#endif  // KCALL_COMPILER_KERNEL_INTEGER_OPS_H_

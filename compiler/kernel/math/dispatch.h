@@ -1,0 +1,17 @@
+// Chooses, for each math function and target, between the target's library,
+// the library in f64, and inline code.
+
+#ifndef KCALL_COMPILER_KERNEL_MATH_DISPATCH_H_
+#define KCALL_COMPILER_KERNEL_MATH_DISPATCH_H_
+
+#include "compiler/kernel/builder.h"
+#include "compiler/kernel/math/functions.h"
+
+namespace kcall::kernel {
+
+// `function` of f32 or f64 operands.
+Reg EmitMath(Op function, const Regs& operands, Accuracy accuracy);
+
+}  // namespace kcall::kernel
+
+#endif  // KCALL_COMPILER_KERNEL_MATH_DISPATCH_H_

@@ -1,0 +1,141 @@
+// The exponential, and the functions that are built on it or grow like it.
+
+#include <numbers>
+
+#include "compiler/coefficients/tables.h"
+#include "compiler/kernel/math/functions.h"
+#include "compiler/kernel/math/primitives.h"
+
+namespace kcall::kernel {
+namespace {
+
+using std::numbers::ln2;
+using std::numbers::log2e;
+
+// The high part is short enough for its product with an exponent to be exact.
+constexpr double kLn2High = 0x1.62e4p-1;
+constexpr double kLn2Low = ln2 - kLn2High;
+
+constexpr int kBias = 127;
+
+// x - n * ln(2) * unit, where `unit` is a power of two.
+Reg Remainder(Reg x, Reg n, Accuracy accuracy, double unit = 1) {
+  if (accuracy == Accuracy::kCoarse) return MulAdd(n, -ln2 * unit, x);
+  return MulAdd(n, -kLn2Low * unit, MulAdd(n, -kLn2High * unit, x));
+}
+
+// The n nearest to x * factor, for Scale.
+Rounded ExponentFor(Reg x, double factor) {
+  return RoundProduct(x, factor, 2 * kBias);
+}
+
+// x * 2^n for |n| <= 252, rounded once if x is near 1.
+Reg Scale(Reg x, const Rounded& n) {
+  if (TargetOf(x).has_scale) return Apply(Opcode::kScale, {x, n.value});
+  const Reg half = n.bits >> 1;
+  return x * FromExponentField(half) * FromExponentField(n.bits - half);
+}
+
+Reg ReducedTanh(Reg r) {
+  const Reg square = r * r;
+  return r * MulAdd(Polynomial(square, kTanh), square, 1.0);
+}
+
+// -x^2 - n * ln(2). Rounding the square first would cost up to 64 ULP.
+Reg SquareRemainder(Reg x, Reg n) {
+  if (TargetOf(x).has_fma) {
+    return MulAdd(n, -kLn2Low, MulAdd(-x, x, n * -kLn2High));
+  }
+  const Reg high = Bitcast(Bits(x) & 0xfffff000, DType::kF32);
+  return (n * -kLn2High - high * high) -
+         ((x - high) * (x + high) + n * kLn2Low);
+}
+
+}  // namespace
+
+Reg Exp(Reg x, Accuracy accuracy) {
+  // The lower limit is far past underflow, since some processors are slow on
+  // results that are almost subnormal, and masked logits are common.
+  x = Clamp(x, -170, 89);
+  const Rounded n = ExponentFor(x, log2e);
+  const Reg r = Remainder(x, n.value, accuracy);
+  const Reg slope = accuracy == Accuracy::kFull ? Polynomial(r, kExp)
+                                                : Polynomial(r, kCoarseExp);
+  return Scale(MulAdd(slope, r, 1.0), n);
+}
+
+Reg Expm1(Reg x) {
+  const Reg clamped = Clamp(x, -20, 89);
+  const Rounded n = RoundProduct(clamped, log2e, kBias - 1);
+  const Reg r = Remainder(clamped, n.value, Accuracy::kFull);
+  const Reg reduced = MulAdd(Polynomial(r, kExpm1), r * r, r);
+  // Half of the result comes first, as 2^n can overflow when it does not.
+  const Reg half_scale = FromExponentField(n.bits);
+  const Reg half = MulAdd(half_scale, reduced, half_scale - 0.5);
+  return Select(Abs(x) < 0x1p-25, x, half + half);
+}
+
+// With exp(x) = 2^n (1 + t) / (1 - t), where t is a small tanh.
+Reg Logistic(Reg x) {
+  // Both sides of the quotient are scaled up, to leave underflow to it.
+  constexpr int kHeadroom = 64;
+  constexpr double kUp = 0x1p64;
+  const Reg half = Clamp(x, -130, 20) * 0.5;
+  const Rounded n = RoundProduct(half, 2 * log2e, kBias + kHeadroom);
+  const Reg t = ReducedTanh(Remainder(half, n.value, Accuracy::kFull, 0.5));
+  const Reg scale = FromExponentField(n.bits);
+  const Reg above = MulAdd(scale, t, scale);
+  return above / (above + MulAdd(t, -kUp, t.Like(kUp)));
+}
+
+Reg Tanh(Reg x, Accuracy accuracy) {
+  if (accuracy == Accuracy::kCoarse) {
+    x = Clamp(x, -4, 4);
+    const Reg square = x * x;
+    return x * Polynomial(square, kCoarseTanhP) /
+           Polynomial(square, kCoarseTanhQ);
+  }
+  // The addition formula, with tanh(n ln(2) / 2) = (2^n - 1) / (2^n + 1). The
+  // function flattens faster than the remainder's error grows.
+  x = Clamp(x, -10, 10);
+  const Rounded n = RoundProduct(x, 2 * log2e, kBias);
+  const Reg t = ReducedTanh(Remainder(x, n.value, Accuracy::kCoarse, 0.5));
+  const Reg scale = FromExponentField(n.bits);
+  const Reg sum = 1.0 + scale;
+  const Reg difference =
+      -(1.0 - scale);  // -0 for n = 0, to keep a zero's sign.
+  return MulAdd(sum, t, difference) / MulAdd(difference, t, sum);
+}
+
+// This form needs one polynomial for the whole range, and cannot exceed 1.
+Reg Erf(Reg x, Accuracy accuracy) {
+  x = Clamp(x, -4, 4);
+  const Reg square = x * x;
+  const Reg slope = accuracy == Accuracy::kFull
+                        ? Polynomial(square, kErf)
+                        : Polynomial(square, kCoarseErf);
+  const Reg u = MulAdd(x, slope, x);
+  return u / Sqrt(MulAdd(u, u, 1.0));
+}
+
+Reg Erfc(Reg x, Accuracy accuracy) {
+  const Reg a = AtMost(Abs(x), 12);
+  const Reg square = a * a;
+  const Rounded n = ExponentFor(square, -log2e);
+  Reg above;
+  Reg correction;
+  if (accuracy == Accuracy::kFull) {
+    const Reg r = SquareRemainder(a, n.value);
+    above = MulAdd(MulAdd(Polynomial(r, kExpm1), r, 1.0), r, 1.0);
+    correction = Polynomial(a, kErfcP) / Polynomial(a, kErfcQ);
+  } else {
+    const Reg r = Remainder(-square, n.value, accuracy);
+    above = MulAdd(Polynomial(r, kCoarseExp), r, 1.0);
+    correction = Polynomial(a, kCoarseErfcP) / Polynomial(a, kCoarseErfcQ);
+  }
+  const Reg below = MulAdd(correction + 1 / std::numbers::inv_sqrtpi, a, 1.0);
+  const Reg tail = Scale(above / below, n);
+  return Select(x < 0.0, 2.0 - tail, tail);
+}
+
+}  // namespace kcall::kernel

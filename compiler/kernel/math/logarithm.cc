@@ -1,0 +1,102 @@
+// The logarithms, and the power function that is built on one.
+
+#include <bit>
+#include <numbers>
+
+#include "compiler/coefficients/tables.h"
+#include "compiler/kernel/math/functions.h"
+#include "compiler/kernel/math/primitives.h"
+
+namespace kcall::kernel {
+namespace {
+
+constexpr int kMantissaBits = 23;
+constexpr int32_t kOneBits = std::bit_cast<int32_t>(1.0F);
+
+// mantissa * 2^exponent, with the mantissa between sqrt(1/2) and sqrt(2).
+struct Factors {
+  Reg mantissa;
+  Reg exponent;  // i32
+};
+
+Factors FactorNormal(Reg x) {
+  constexpr auto kLowest =
+      std::bit_cast<int32_t>(std::numbers::sqrt2_v<float> / 2);
+  const Reg offset = Bitcast(x, DType::kI32) - kLowest;
+  const Reg fraction = offset & ((1 << kMantissaBits) - 1);
+  return {Bitcast(fraction + kLowest, DType::kF32), offset >> kMantissaBits};
+}
+
+Factors FactorPositive(Reg x) {
+  const Reg is_subnormal = x < 0x1p-126;
+  const auto [mantissa, exponent] =
+      FactorNormal(Select(is_subnormal, x * 0x1p23, x));
+  return {mantissa, Select(is_subnormal, exponent - 23, exponent)};
+}
+
+// log((1 + f) * 2^exponent)
+Reg ReducedLog(Reg f, Reg exponent, Accuracy accuracy) {
+  const Reg curve = accuracy == Accuracy::kFull ? Polynomial(f, kLog)
+                                                : Polynomial(f, kCoarseLog);
+  return MulAdd(Convert(exponent, DType::kF32), std::numbers::ln2,
+                MulAdd(curve, f * f, f));
+}
+
+// The logarithm of x, given what it is if x is positive and finite.
+Reg WithSpecialLogs(Reg x, Reg ordinary) {
+  const Reg unless_positive =
+      Select(x == 0.0, x.Like(-kInfinity), x.Like(kNaN));
+  return Select(x > 0.0, Select(x == kInfinity, x, ordinary), unless_positive);
+}
+
+// In f64, since a power multiplies this error by up to 128.
+Reg WideLog2(Reg x) {
+  const auto [mantissa, exponent] = FactorPositive(x);
+  const Reg whole = WithSpecialLogs(x, Convert(exponent, DType::kF32));
+  const Reg m = Convert(mantissa, DType::kF64);
+  const Reg s = (m - 1.0) / (m + 1.0);
+  return MulAdd(s, Polynomial(s * s, kWideLog2), Convert(whole, DType::kF64));
+}
+
+// 2^x, for an f64 that will be rounded to f32.
+Reg WideExp2(Reg x) {
+  x = Clamp(x, -200, 200);
+  const Rounded n = RoundProduct(x, 1, 1023);
+  const Reg r = x - n.value;
+  return MulAdd(Polynomial(r, kWideExp2), r, 1.0) * FromExponentField(n.bits);
+}
+
+Reg IsWhole(Reg x) { return Apply(Opcode::kTrunc, {x}) == x; }
+
+}  // namespace
+
+Reg Log(Reg x, Accuracy accuracy) {
+  const auto [mantissa, exponent] = FactorPositive(x);
+  return WithSpecialLogs(x, ReducedLog(mantissa - 1.0, exponent, accuracy));
+}
+
+Reg Log1p(Reg x, Accuracy accuracy) {
+  const Reg sum = 1.0 + x;
+  const auto [mantissa, exponent] = FactorNormal(sum);
+  // What the sum lost goes back in, at the mantissa's scale.
+  const Reg lost = x - (sum - 1.0);
+  const Reg shift = Min(exponent, exponent.Like(126)) << kMantissaBits;
+  const Reg f =
+      MulAdd(lost, Bitcast(kOneBits - shift, DType::kF32), mantissa - 1.0);
+  return WithSpecialLogs(sum, CopySign(ReducedLog(f, exponent, accuracy), x));
+}
+
+Reg Pow(Reg x, Reg y) {
+  const Reg base = Abs(x);
+  const Reg magnitude =
+      Convert(WideExp2(Convert(y, DType::kF64) * WideLog2(base)), DType::kF32);
+  const Reg is_whole = IsWhole(y);
+  const Reg is_odd = is_whole & ~IsWhole(y * 0.5);
+  const Reg is_one =
+      (y == 0.0) | (x == 1.0) | ((base == 1.0) & (Abs(y) == kInfinity));
+  const Reg is_undefined = (x < 0.0) & (x > -kInfinity) & ~is_whole;
+  const Reg power = Select(is_odd, CopySign(magnitude, x), magnitude);
+  return Select(is_one, x.Like(1.0), Select(is_undefined, x.Like(kNaN), power));
+}
+
+}  // namespace kcall::kernel

@@ -1,0 +1,81 @@
+// The small steps that the conversions and the math functions are made of.
+
+#ifndef KCALL_COMPILER_KERNEL_MATH_PRIMITIVES_H_
+#define KCALL_COMPILER_KERNEL_MATH_PRIMITIVES_H_
+
+#include <cstdint>
+#include <limits>
+
+#include "absl/types/span.h"
+#include "compiler/kernel/builder.h"
+
+namespace kcall::kernel {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+
+inline const Target& TargetOf(Reg x) { return x.builder().target(); }
+
+// The bits of a value, as an unsigned integer.
+inline Reg Bits(Reg x) { return Bitcast(x, UnsignedLike(x.dtype())); }
+inline uint64_t SignMask(DType dtype) {
+  return uint64_t{1} << (BitWidth(dtype) - 1);
+}
+
+inline Reg Abs(Reg x) { return Apply(Opcode::kAbs, {x}); }
+inline Reg Sqrt(Reg x) { return Apply(Opcode::kSqrt, {x}); }
+inline Reg CopySign(Reg magnitude, Reg sign) {
+  return Apply(Opcode::kCopySign, {magnitude, sign});
+}
+inline Reg IsNaN(Reg x) { return x != x; }  // NOLINT(misc-redundant-expression)
+
+// These pass NaN through, and unlike Min and Max are one instruction on x86.
+inline Reg AtMost(Reg x, double limit) {
+  return Select(limit < x, x.Like(limit), x);
+}
+inline Reg AtLeast(Reg x, double limit) {
+  return Select(limit > x, x.Like(limit), x);
+}
+inline Reg Clamp(Reg x, double low, double high) {
+  return AtMost(AtLeast(x, low), high);
+}
+
+// a * b + c, with one rounding where the target can.
+inline Reg MulAdd(Reg a, Reg b, Reg c) {
+  return TargetOf(a).has_fma ? Apply(Opcode::kFma, {a, b, c}) : a * b + c;
+}
+inline Reg MulAdd(Reg a, double b, Reg c) { return MulAdd(a, a.Like(b), c); }
+inline Reg MulAdd(Reg a, Reg b, double c) { return MulAdd(a, b, a.Like(c)); }
+
+// By Horner's rule. The constant term comes first.
+inline Reg Polynomial(Reg x, absl::Span<const double> coefficients) {
+  Reg sum = x.Like(coefficients.back());
+  for (size_t i = coefficients.size() - 1; i > 0; --i) {
+    sum = MulAdd(sum, x, coefficients[i - 1]);
+  }
+  return sum;
+}
+
+// The whole number nearest to a product, which must be below 2^22.
+struct Rounded {
+  Reg value;
+  Reg bits;  // An integer whose low bits are those of `value` + `bias`.
+};
+inline Rounded RoundProduct(Reg x, double factor, int bias = 0) {
+  // Floats this large are whole, so the addition does the rounding.
+  const double shift =
+      static_cast<double>(int64_t{3} << (Info(x.dtype()).mantissa_bits - 1)) +
+      bias;
+  const Reg shifted = MulAdd(x, factor, x.Like(shift));
+  return {shifted - shift, Bits(shifted)};
+}
+
+// The float whose exponent field is the low bits of the integer `field`.
+inline Reg FromExponentField(Reg field) {
+  const DType dtype = ByteWidth(field.dtype()) == 4 ? DType::kF32 : DType::kF64;
+  return Bitcast(field << Info(dtype).mantissa_bits, dtype);
+}
+
+}  // namespace kcall::kernel
+
+#endif  // KCALL_COMPILER_KERNEL_MATH_PRIMITIVES_H_

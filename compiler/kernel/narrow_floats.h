@@ -1,0 +1,33 @@
+// Moves floats of 8 and 16 bits to and from f32, where they do whatever the
+// target has no instruction for. f32 has more than twice their precision, so
+// rounding its +, -, *, / or square root again gives the correct result.
+
+#ifndef KCALL_COMPILER_KERNEL_NARROW_FLOATS_H_
+#define KCALL_COMPILER_KERNEL_NARROW_FLOATS_H_
+
+#include <cstdint>
+
+#include "compiler/kernel/builder.h"
+
+namespace kcall::kernel {
+
+// What is known of an f32, which can make rounding it cheaper.
+enum class Origin : uint8_t {
+  kUnknown,
+  kArithmetic,     // Computed from narrow floats alone.
+  kApproximation,  // Likewise, and a tie may go either way.
+  kExact,          // It has a value of the narrow type.
+};
+
+// Whether the target has instructions for Widen and Narrow.
+bool HasConversion(const Target& target, DType dtype);
+
+// A narrow float as an f32; any other value as it is.
+Reg Widen(Reg value);
+
+// An f32 rounded to the narrow float `dtype`, to nearest even.
+Reg Narrow(Reg value, DType dtype, Origin origin = Origin::kUnknown);
+
+}  // namespace kcall::kernel
+
+#endif  // KCALL_COMPILER_KERNEL_NARROW_FLOATS_H_
