@@ -1,0 +1,25 @@
+// Whole files in and out, with errors that name the path and the cause.
+
+#ifndef KCALL_SUPPORT_FILE_H_
+#define KCALL_SUPPORT_FILE_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace kcall {
+
+absl::StatusOr<std::string> ReadFile(const std::string& path);
+
+// Reads until the end. `name` is for the error.
+absl::StatusOr<std::string> ReadDescriptor(int descriptor,
+                                           absl::string_view name);
+
+// Other processes see the old file or the new one, never a part; an error
+// leaves the old one as it was. A device or a pipe is simply written to.
+absl::Status WriteFile(const std::string& path, absl::string_view contents);
+
+}  // namespace kcall
+
+#endif  // KCALL_SUPPORT_FILE_H_
