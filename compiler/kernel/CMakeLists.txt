@@ -6,6 +6,8 @@ kcall_library(kcall_kernel
     float_ops.cc
     integer_ops.cc
     kernel.cc
+    print.cc
+    verify.cc
     math/dispatch.cc
     math/exponential.cc
     math/logarithm.cc

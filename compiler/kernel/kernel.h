@@ -158,6 +158,7 @@ inline constexpr int64_t kMaxStaticSharedBytes = 48 * 1024;
 int64_t SharedBytes(const Kernel& kernel);
 
 std::string ToString(const Kernel& kernel);
+std::string ToString(const Instruction& instruction);  // Without its blocks.
 
 }  // namespace kcall::kernel
 

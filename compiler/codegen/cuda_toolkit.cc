@@ -1,0 +1,212 @@
+#include "compiler/codegen/cuda_toolkit.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "support/file.h"
+#include "support/status.h"
+
+namespace kcall {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<std::string> PathsIn(const char* variable) {
+  const char* value = std::getenv(variable);
+  return absl::StrSplit(value ? value : "", ':', absl::SkipEmpty());
+}
+
+// The folders on PATH that hold `program`, without their /bin.
+std::vector<std::string> PrefixesOf(absl::string_view program) {
+  std::vector<std::string> prefixes;
+  for (const std::string& folder : PathsIn("PATH")) {
+    if (access(absl::StrCat(folder, "/", program).c_str(), X_OK) == 0) {
+      prefixes.push_back((fs::path(folder) / "").parent_path().parent_path());
+    }
+  }
+  return prefixes;
+}
+
+// The site-packages folder that this code was installed in, if any.
+std::vector<std::string> OwnSitePackages() {
+  Dl_info info;
+  if (!dladdr(reinterpret_cast<void*>(&OwnSitePackages), &info)) return {};
+  constexpr absl::string_view kEnd = "-packages";
+  const std::string path = info.dli_fname;
+  const size_t position = path.rfind(absl::StrCat(kEnd, "/"));
+  if (position == std::string::npos) return {};
+  return {path.substr(0, position + kEnd.size())};
+}
+
+void Append(std::vector<std::string>& to, const std::vector<std::string>& paths,
+            absl::string_view suffix = "") {
+  for (const std::string& path : paths) {
+    std::string longer = absl::StrCat(path, suffix);
+    if (std::ranges::count(to, longer) == 0) to.push_back(std::move(longer));
+  }
+}
+
+// The first match that allows `mode`. A plain path need not be a valid pattern.
+absl::StatusOr<std::string> FindFirst(absl::string_view what,
+                                      const std::vector<std::string>& patterns,
+                                      int mode) {
+  for (const std::string& pattern : patterns) {
+    if (access(pattern.c_str(), mode) == 0) return pattern;
+    glob_t matches{};
+    const absl::Cleanup free = [&] { globfree(&matches); };
+    if (glob(pattern.c_str(), 0, nullptr, &matches) != 0) continue;
+    for (size_t i = 0; i < matches.gl_pathc; ++i) {
+      if (access(matches.gl_pathv[i], mode) == 0) return matches.gl_pathv[i];
+    }
+  }
+  return FailedPrecondition(
+      "cannot find ", what,
+      ". Set CUDA_HOME to a CUDA toolkit, put its bin folder on PATH, or `pip "
+      "install nvidia-cuda-nvcc nvidia-nvvm`. Looked for:\n  ",
+      absl::StrJoin(patterns, "\n  "));
+}
+
+struct Exit {
+  bool succeeded;
+  std::string output;  // stdout and stderr.
+};
+
+absl::StatusOr<Exit> Run(std::vector<std::string> command) {
+  std::vector<char*> argv;
+  for (std::string& word : command) argv.push_back(word.data());
+  argv.push_back(nullptr);
+  auto cannot_run = [&](int error) {
+    return FailedPrecondition("cannot run ", command[0], ": ",
+                              std::strerror(error));
+  };
+
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) return cannot_run(errno);
+  const absl::Cleanup close_reading_end = [&] { close(ends[0]); };
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+  pid_t child;
+  const int error =
+      posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  close(ends[1]);
+  if (error != 0) return cannot_run(error);
+
+  std::string output = ReadDescriptor(ends[0], command[0]).value_or("");
+  // If the host ignores SIGCHLD there is no status, and the output must tell.
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return Exit{status == 0, std::move(output)};
+}
+
+// The number before `unit` in `line`, or 0.
+uint32_t NumberBefore(absl::string_view unit, absl::string_view line) {
+  if (!absl::StrContains(line, unit)) return 0;
+  line = line.substr(0, line.find(unit));
+  uint32_t number;
+  return absl::SimpleAtoi(line.substr(line.rfind(' ') + 1), &number) ? number
+                                                                     : 0;
+}
+
+std::map<std::string, Assembled::Usage> ParseUsage(absl::string_view log) {
+  std::map<std::string, Assembled::Usage> kernels;
+  std::string entry;
+  for (absl::string_view line : absl::StrSplit(log, '\n')) {
+    const std::vector<std::string> quoted = absl::StrSplit(line, '\'');
+    if (quoted.size() > 1 && absl::EndsWith(quoted[0], "entry function ")) {
+      entry = quoted[1];
+    } else if (absl::StrContains(line, ": Used ")) {
+      kernels[entry] = {NumberBefore(" registers", line),
+                        NumberBefore(" bytes smem", line)};
+    }
+  }
+  return kernels;
+}
+
+}  // namespace
+
+std::vector<std::string> CudaRoots() {
+  std::vector<std::string> roots;
+  Append(roots, PathsIn("CUDA_HOME"));
+  Append(roots, PathsIn("CUDA_PATH"));
+  for (const std::string& folder : PathsIn("PATH")) {
+    std::error_code error;
+    const fs::path ptxas = fs::canonical(folder + "/ptxas", error);
+    if (!error) Append(roots, {ptxas.parent_path().parent_path()});
+  }
+  Append(roots, PathsIn("CONDA_PREFIX"));
+
+  std::vector<std::string> prefixes = PathsIn("VIRTUAL_ENV");
+  Append(prefixes, PathsIn("CONDA_PREFIX"));
+  Append(prefixes, PrefixesOf("python3"));
+  Append(prefixes, PathsIn("HOME"), "/.local");
+  std::vector<std::string> sites = OwnSitePackages();
+  Append(sites, PathsIn("PYTHONPATH"));
+  Append(sites, prefixes, "/lib/python3*/*-packages");
+  // cu13, or cuda_nvcc before CUDA 13.
+  Append(roots, sites, "/nvidia/cu*");
+
+  Append(roots, {"/usr/local/cuda", "/opt/cuda", "/usr/lib/cuda"});
+  return roots;
+}
+
+absl::StatusOr<std::string> FindPtxas(const std::vector<std::string>& roots) {
+  std::vector<std::string> patterns;
+  Append(patterns, roots, "/bin/ptxas");
+  return FindFirst("ptxas", patterns, X_OK);
+}
+
+absl::StatusOr<std::string> FindLibdevice(
+    const std::vector<std::string>& roots) {
+  std::vector<std::string> patterns;
+  Append(patterns, roots, "/nvvm/libdevice/libdevice.10.bc");
+  return FindFirst("libdevice", patterns, R_OK);
+}
+
+absl::StatusOr<Assembled> RunPtxas(absl::string_view ptx,
+                                   const std::string& target) {
+  KCALL_ASSIGN_OR_RETURN(const std::string ptxas, FindPtxas());
+  std::vector<std::string> parents = PathsIn("TMPDIR");
+  std::string folder =
+      (parents.empty() ? "/tmp" : parents[0]) + "/kcall-XXXXXX";
+  if (!mkdtemp(folder.data())) {
+    return FailedPrecondition("cannot make the temporary folder ", folder, ": ",
+                              std::strerror(errno));
+  }
+  const absl::Cleanup remove_folder = [&] {
+    std::error_code ignored;
+    fs::remove_all(folder, ignored);
+  };
+
+  const std::string input = folder + "/op.ptx", output = folder + "/op.cubin";
+  KCALL_RETURN_IF_ERROR(WriteFile(input, ptx));
+  KCALL_ASSIGN_OR_RETURN(const Exit exit, Run({ptxas, "--verbose", "--gpu-name",
+                                               target, input, "-o", output}));
+  absl::StatusOr<std::string> cubin = ReadFile(output);
+  if (!exit.succeeded || !cubin.ok()) {
+    return FailedPrecondition(ptxas, " failed for ", target, ":\n",
+                              absl::StripAsciiWhitespace(exit.output));
+  }
+  return Assembled{*std::move(cubin), ParseUsage(exit.output)};
+}
+
+}  // namespace kcall

@@ -1,0 +1,44 @@
+// What NVPTX and SPIR-V have in common: a kernel's parameters and shared
+// memory, and vectors that are really several scalars of one thread.
+
+#ifndef KCALL_COMPILER_CODEGEN_GPU_EMITTER_H_
+#define KCALL_COMPILER_CODEGEN_GPU_EMITTER_H_
+
+#include "compiler/codegen/emitter.h"
+
+namespace kcall::codegen {
+
+class GpuEmitter : public Emitter {
+ public:
+  using Emitter::Emitter;
+
+ protected:
+  // Both back ends number them alike.
+  static constexpr unsigned kGlobalSpace = 1;
+  static constexpr unsigned kSharedSpace = 3;
+
+  virtual void MarkAsKernel(llvm::Function& function) = 0;
+  virtual llvm::Value* BlockId() = 0;
+  virtual llvm::Value* CallScalarMath(Op function,
+                                      const ValueList& operands) = 0;
+  virtual void BindSharedMemories();
+  // One machine access: consecutive, aligned to its size, with no lane mask.
+  virtual llvm::Value* LoadPiece(const Access& piece) {
+    return PlainLoad(piece);
+  }
+  virtual void StorePiece(const Access& piece, llvm::Value* value) {
+    PlainStore(piece, value);
+  }
+
+ private:
+  void EmitFunction() final;
+  llvm::Value* Load(const Access& access) final;
+  void Store(const Access& access, llvm::Value* value) final;
+  llvm::Value* CallMath(Op function, const ValueList& operands) final;
+
+  llvm::SmallVector<Access> Pieces(const Access& access);
+};
+
+}  // namespace kcall::codegen
+
+#endif  // KCALL_COMPILER_CODEGEN_GPU_EMITTER_H_

@@ -1,0 +1,254 @@
+// Kernels for CPUs, as functions of the type CpuKernel.
+
+#include "compiler/codegen/backend.h"
+#include "compiler/codegen/emitter.h"
+#include "llvm/IR/IntrinsicsX86.h"
+
+namespace kcall::codegen {
+namespace {
+
+using kernel::Memory;
+
+class HostEmitter : public Emitter {
+ public:
+  using Emitter::Emitter;
+
+ private:
+  void EmitFunction() override {
+    llvm::Function* function =
+        BeginFunction({b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()});
+    function->setDSOLocal(true);
+    function->addFnAttr("no-jump-tables", "true");
+    // Or else x86 halves 512-bit vectors.
+    const std::string bits = std::to_string(8 * job_.target.vector_bytes);
+    function->addFnAttr("prefer-vector-width", bits);
+    function->addFnAttr("min-legal-vector-width", bits);
+    if (kernel_->is_fallback) {
+      function->addFnAttr(llvm::Attribute::OptimizeForSize);
+    }
+
+    int position = 0;
+    auto next_argument = [&](llvm::Type* type) {
+      return b_.CreateLoad(
+          type, b_.CreateConstGEP1_64(type, function->getArg(0), position++));
+    };
+    for (const Memory* memory : Memories(Memory::Space::kGlobal)) {
+      bases_[memory] = next_argument(b_.getPtrTy());
+    }
+    for (int i = 0; i < kernel_->size_count; ++i) {
+      sizes_.push_back(next_argument(b_.getInt64Ty()));
+    }
+    For(function->getArg(1), function->getArg(2), [&](llvm::Value* block) {
+      block_id_ = block;
+      EmitBody();
+    });
+  }
+
+  llvm::Value* Load(const Access& access) override {
+    if (access.is_consecutive() && !access.has_lane_mask()) {
+      return PlainLoad(access);
+    }
+    llvm::Value* zero = llvm::Constant::getNullValue(access.type);
+    if (IsCompactAsIntrinsic(access, /*is_store=*/false)) {
+      return Tagged(
+          access.is_consecutive()
+              ? b_.CreateMaskedLoad(access.type, Address(access),
+                                    access.alignment, access.mask, zero)
+              : b_.CreateMaskedGather(access.type, Address(access),
+                                      ElementAlignment(access),
+                                      LaneMask(access), zero),
+          access);
+    }
+    return WholeOrByLane(
+        access, [&](const Access& whole) { return PlainLoad(whole); },
+        [&] {
+          llvm::Value* lanes = Spill(zero);
+          ForEachActiveLane(access, [&](const Access& one, llvm::Value* lane) {
+            b_.CreateStore(PlainLoad(one), b_.CreateGEP(one.type, lanes, lane));
+          });
+          return b_.CreateLoad(access.type, lanes);
+        });
+  }
+
+  void Store(const Access& access, llvm::Value* value) override {
+    if (access.is_consecutive() && !access.has_lane_mask()) {
+      return PlainStore(access, value);
+    }
+    if (IsCompactAsIntrinsic(access, /*is_store=*/true)) {
+      Tagged(access.is_consecutive()
+                 ? b_.CreateMaskedStore(value, Address(access),
+                                        access.alignment, access.mask)
+                 : b_.CreateMaskedScatter(value, Address(access),
+                                          ElementAlignment(access),
+                                          LaneMask(access)),
+             access);
+      return;
+    }
+    WholeOrByLane(
+        access,
+        [&](const Access& whole) { return PlainStore(whole, value), nullptr; },
+        [&] {
+          llvm::Value* lanes = Spill(value);
+          ForEachActiveLane(access, [&](const Access& one, llvm::Value* lane) {
+            PlainStore(one, LoadLane(one.type, lanes, lane));
+          });
+          return nullptr;
+        });
+  }
+
+  // A loop, since a call for each lane would save and restore every live vector
+  // each time.
+  llvm::Value* CallMath(Op function, const ValueList& operands) override {
+    llvm::Type* type = operands[0]->getType();
+    llvm::Type* element = type->getScalarType();
+    const std::string name =
+        MathName(function) + (element->isFloatTy() ? "f" : "");
+    if (!type->isVectorTy()) return CallPure(name, type, operands);
+
+    ValueList arrays;
+    for (llvm::Value* operand : operands) arrays.push_back(Spill(operand));
+    For(b_.getInt64(0), b_.getInt64(LaneCount(type)), [&](llvm::Value* lane) {
+      ValueList arguments;
+      for (llvm::Value* array : arrays) {
+        arguments.push_back(LoadLane(element, array, lane));
+      }
+      b_.CreateStore(CallPure(name, element, arguments),
+                     b_.CreateGEP(element, arrays[0], lane));
+    });
+    return b_.CreateLoad(type, arrays[0]);
+  }
+
+  llvm::Value* EmitSpecial(const kernel::Instruction& scale) override {
+    constexpr int kCurrentRounding = 4;
+    return ByRegister(
+        ValueOf(scale.operands[0]), ValueOf(scale.operands[1]),
+        [&](llvm::Value* x, llvm::Value* n) {
+          return b_.CreateIntrinsic(
+              llvm::Intrinsic::x86_avx512_mask_scalef_ps_512,
+              {x, n, x, b_.getInt16(0xffff), b_.getInt32(kCurrentRounding)});
+        });
+  }
+
+  // Applies an instruction that takes whole registers to any number of lanes.
+  llvm::Value* ByRegister(
+      llvm::Value* a, llvm::Value* b,
+      llvm::function_ref<llvm::Value*(llvm::Value*, llvm::Value*)> apply) {
+    const int lanes = LaneCount(a->getType());
+    const int full =
+        8 * job_.target.vector_bytes / a->getType()->getScalarSizeInBits();
+    if (lanes < full) {
+      auto repeated = [&](llvm::Value* x) {
+        if (lanes == 1) return b_.CreateVectorSplat(full, x);
+        llvm::SmallVector<int> mask;
+        for (int i = 0; i < full; ++i) mask.push_back(i % lanes);
+        return b_.CreateShuffleVector(x, mask);
+      };
+      a = repeated(a);
+      b = repeated(b);
+      return Slice(apply(a, b), 0, lanes);
+    }
+    ValueList parts;
+    for (int i = 0; i < lanes; i += full) {
+      llvm::Value* first = Slice(a, i, full);
+      parts.push_back(apply(first, Slice(b, i, full)));
+    }
+    return Concatenate(parts);
+  }
+
+  // Where the processor lacks a masked access, LLVM writes a branch for each
+  // lane, unless the mask is known.
+  bool IsCompactAsIntrinsic(const Access& access, bool is_store) const {
+    if (!access.mask || llvm::isa<llvm::Constant>(access.mask)) return true;
+    const bool avx512 = job_.target.vector_bytes >= 64;
+    const bool avx2 = job_.target.vector_bytes >= 32;
+    const bool wide = access.element_bytes() >= 4;
+    if (access.is_consecutive()) return avx512 || (avx2 && wide);
+    return wide && (is_store ? avx512 : avx2);
+  }
+
+  static llvm::Align ElementAlignment(const Access& access) {
+    return llvm::Align(access.element_bytes());
+  }
+
+  llvm::Value* LaneMask(const Access& access) {
+    if (!access.mask || access.has_lane_mask()) return access.mask;
+    return b_.CreateVectorSplat(LaneCount(access.type), access.mask);
+  }
+
+  llvm::Value* MaskBits(const Access& access) {
+    return b_.CreateBitCast(LaneMask(access),
+                            b_.getIntNTy(LaneCount(access.type)));
+  }
+
+  // Most masks are true in every lane.
+  llvm::Value* WholeOrByLane(
+      const Access& access,
+      llvm::function_ref<llvm::Value*(const Access&)> whole, Arm by_lane) {
+    if (!access.is_consecutive()) return by_lane();
+    Access unmasked = access;
+    unmasked.mask = nullptr;
+    return If(
+        b_.CreateIsNull(b_.CreateNot(MaskBits(access))),
+        [&] { return whole(unmasked); }, by_lane);
+  }
+
+  // Calls `body` in a loop, with one element's access and its lane.
+  void ForEachActiveLane(
+      const Access& access,
+      llvm::function_ref<void(const Access&, llvm::Value*)> body) {
+    llvm::Value* indices =
+        access.is_consecutive() ? nullptr : Spill(access.index);
+    llvm::Type* index_type = access.index->getType()->getScalarType();
+    llvm::Value* bits = b_.CreateZExt(
+        MaskBits(access), b_.getIntNTy(std::max(32, LaneCount(access.type))));
+    llvm::Type* type = bits->getType();
+    llvm::Value* remaining = Spill(bits);
+    llvm::Value* count = b_.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, bits);
+    For(llvm::Constant::getNullValue(type), count, [&](llvm::Value*) {
+      llvm::Value* left = b_.CreateLoad(type, remaining);
+      llvm::Value* lane = b_.CreateZExtOrTrunc(
+          b_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, left, b_.getTrue()),
+          index_type);
+      llvm::Value* lower = b_.CreateSub(left, llvm::ConstantInt::get(type, 1));
+      b_.CreateStore(b_.CreateAnd(left, lower), remaining);
+
+      Access one = access;
+      one.type = access.element();
+      one.index = indices ? LoadLane(index_type, indices, lane)
+                          : b_.CreateAdd(access.index, lane);
+      one.mask = nullptr;
+      one.alignment = ElementAlignment(access);
+      body(one, lane);
+    });
+  }
+
+  llvm::Value* Spill(llvm::Value* value) {
+    llvm::Value* slot = Allocate(value->getType());
+    b_.CreateStore(value, slot);
+    return slot;
+  }
+
+  llvm::Value* LoadLane(llvm::Type* element, llvm::Value* array,
+                        llvm::Value* lane) {
+    return b_.CreateLoad(element, b_.CreateGEP(element, array, lane));
+  }
+};
+
+absl::Status Emit(const Job& job, llvm::Module& module) {
+  HostEmitter(job, module).EmitKernels();
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Backend HostBackend(const Target& target) {
+  if (target.name == "aarch64") {
+    return {"aarch64-unknown-linux-gnu", "generic", "+neon",
+            Blob::Format::kElfObject, Emit};
+  }
+  return {"x86_64-unknown-linux-gnu", target.name,
+          target.vector_bytes >= 32 ? "+fast-gather" : "",
+          Blob::Format::kElfObject, Emit};
+}
+
+}  // namespace kcall::codegen

@@ -1,0 +1,114 @@
+#include "compiler/codegen/optimize.h"
+
+#include <utility>
+
+#include "llvm/Analysis/AliasAnalysis.h"
+#include "llvm/Analysis/AssumptionCache.h"
+#include "llvm/Analysis/BasicAliasAnalysis.h"
+#include "llvm/Analysis/BlockFrequencyInfo.h"
+#include "llvm/Analysis/BranchProbabilityInfo.h"
+#include "llvm/Analysis/LastRunTrackingAnalysis.h"
+#include "llvm/Analysis/MemorySSA.h"
+#include "llvm/Analysis/OptimizationRemarkEmitter.h"
+#include "llvm/Analysis/PostDominators.h"
+#include "llvm/Analysis/ProfileSummaryInfo.h"
+#include "llvm/Analysis/ScalarEvolution.h"
+#include "llvm/Analysis/TargetLibraryInfo.h"
+#include "llvm/Analysis/TargetTransformInfo.h"
+#include "llvm/Analysis/TypeBasedAliasAnalysis.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/IPO/AlwaysInliner.h"
+#include "llvm/Transforms/IPO/GlobalDCE.h"
+#include "llvm/Transforms/InstCombine/InstCombine.h"
+#include "llvm/Transforms/Scalar/ADCE.h"
+#include "llvm/Transforms/Scalar/EarlyCSE.h"
+#include "llvm/Transforms/Scalar/LICM.h"
+#include "llvm/Transforms/Scalar/LoopPassManager.h"
+#include "llvm/Transforms/Scalar/SROA.h"
+#include "llvm/Transforms/Scalar/SimplifyCFG.h"
+#include "llvm/Transforms/Utils/Mem2Reg.h"
+
+namespace kcall::codegen {
+namespace {
+
+template <typename... Analysis, typename Manager>
+void Register(Manager& manager) {
+  (manager.registerPass([] { return Analysis(); }), ...);
+}
+
+// What the passes below ask for. LLVM's PassBuilder would register these too,
+// but it links every pass that LLVM has.
+struct Analyses {
+  explicit Analyses(const llvm::TargetMachine& machine) {
+    using namespace llvm;  // NOLINT(google-build-using-namespace)
+    Register<PassInstrumentationAnalysis>(loops);
+    Register<AssumptionAnalysis, BasicAA, DominatorTreeAnalysis,
+             LastRunTrackingAnalysis, LoopAnalysis, MemorySSAAnalysis,
+             OptimizationRemarkEmitterAnalysis, PassInstrumentationAnalysis,
+             PostDominatorTreeAnalysis, ScalarEvolutionAnalysis,
+             TargetLibraryAnalysis, TypeBasedAA, BlockFrequencyAnalysis,
+             BranchProbabilityAnalysis>(functions);
+    Register<PassInstrumentationAnalysis, ProfileSummaryAnalysis>(modules);
+    functions.registerPass([&] { return machine.getTargetIRAnalysis(); });
+    functions.registerPass([] {
+      AAManager aliasing;
+      aliasing.registerFunctionAnalysis<TypeBasedAA>();
+      aliasing.registerFunctionAnalysis<BasicAA>();
+      return aliasing;
+    });
+    loops.registerPass(
+        [&] { return FunctionAnalysisManagerLoopProxy(functions); });
+    functions.registerPass(
+        [&] { return LoopAnalysisManagerFunctionProxy(loops); });
+    functions.registerPass(
+        [&] { return ModuleAnalysisManagerFunctionProxy(modules); });
+    modules.registerPass(
+        [&] { return FunctionAnalysisManagerModuleProxy(functions); });
+  }
+
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::ModuleAnalysisManager modules;
+};
+
+llvm::FunctionPassManager FunctionPasses() {
+  llvm::FunctionPassManager passes;
+  passes.addPass(llvm::PromotePass());
+  passes.addPass(llvm::EarlyCSEPass());
+  passes.addPass(llvm::SimplifyCFGPass());
+  passes.addPass(llvm::SROAPass(llvm::SROAOptions::PreserveCFG));
+  passes.addPass(llvm::InstCombinePass());
+  passes.addPass(llvm::createFunctionToLoopPassAdaptor(
+      llvm::LICMPass(llvm::LICMOptions()), /*UseMemorySSA=*/true));
+  passes.addPass(llvm::EarlyCSEPass(/*UseMemorySSA=*/true));
+  passes.addPass(llvm::ADCEPass());
+  passes.addPass(llvm::SimplifyCFGPass());
+  return passes;
+}
+
+// The tags say that no store changes a read-only buffer, though a result may be
+// written over an operand that has been loaded. The passes above only move
+// loads earlier, but a back end would move them later too.
+void DropAliasTags(llvm::Module& module) {
+  for (llvm::Function& function : module) {
+    for (llvm::Instruction& instruction : llvm::instructions(function)) {
+      instruction.setMetadata(llvm::LLVMContext::MD_tbaa, nullptr);
+    }
+  }
+}
+
+}  // namespace
+
+void Optimize(llvm::Module& module, const llvm::TargetMachine& machine) {
+  Analyses analyses(machine);
+  llvm::ModulePassManager passes;
+  passes.addPass(llvm::AlwaysInlinerPass(/*InsertLifetime=*/false));
+  passes.addPass(llvm::createModuleToFunctionPassAdaptor(FunctionPasses()));
+  passes.addPass(llvm::GlobalDCEPass());
+  passes.run(module, analyses.modules);
+  DropAliasTags(module);
+}
+
+}  // namespace kcall::codegen
