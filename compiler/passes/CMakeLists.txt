@@ -2,11 +2,15 @@ kcall_library(kcall_passes
   SOURCES
     argmax.cc
     canonicalize.cc
+    complex_functions.cc
     control_flow.cc
     decompose.cc
+    expand_complex.cc
+    expand_special_functions.cc
     fold_elementwise.cc
     fold_movement.cc
     fold_scalars.cc
+    formula.cc
     reducers.cc
     reorder_reductions.cc
     scans.cc

@@ -9,6 +9,8 @@
 #include "compiler/passes/argmax.h"
 #include "compiler/passes/control_flow.h"
 #include "compiler/passes/decompose.h"
+#include "compiler/passes/expand_complex.h"
+#include "compiler/passes/expand_special_functions.h"
 #include "compiler/passes/reducers.h"
 #include "compiler/passes/reorder_reductions.h"
 #include "compiler/passes/scans.h"
@@ -79,6 +81,8 @@ absl::Status Canonicalize(Module& module, const Dumper& dump) {
   };
 
   run("dots", DecomposeDots);
+  run("complex", ExpandComplex);
+  run("special_functions", ExpandSpecialFunctions);
   run("decompose", DecomposeElementwise);
   run("simplify", Simplify);
   run("control_flow", SimplifyControlFlow);

@@ -1,0 +1,28 @@
+// The elementwise ops on complex numbers, as formulas in their parts. They
+// avoid needless overflow and cancellation, and on a branch cut the sign of a
+// zero picks the side.
+
+#ifndef KCALL_COMPILER_PASSES_COMPLEX_FUNCTIONS_H_
+#define KCALL_COMPILER_PASSES_COMPLEX_FUNCTIONS_H_
+
+#include "absl/types/span.h"
+#include "compiler/passes/formula.h"
+
+namespace kcall::formula {
+
+struct Complex {
+  Tensor re;
+  Tensor im;
+};
+
+Tensor Abs(Complex z);
+
+// The order is that of the real parts, and then of the imaginary parts.
+Tensor Compare(Comparison comparison, Complex a, Complex b);
+
+// Any op but conj whose operands and result are all complex.
+Complex Apply(Op op, absl::Span<const Complex> operands);
+
+}  // namespace kcall::formula
+
+#endif  // KCALL_COMPILER_PASSES_COMPLEX_FUNCTIONS_H_

@@ -1,0 +1,236 @@
+#include "compiler/passes/expand_complex.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "compiler/ir/builder.h"
+#include "compiler/passes/complex_functions.h"
+
+namespace kcall {
+namespace {
+
+using formula::Complex;
+using formula::Tensor;
+
+// What stands for a value: itself, or its real and imaginary parts.
+using Parts = Values;
+
+// How complex values cross a graph's boundary.
+enum class Boundary : uint8_t { kPacked, kSeparate };
+
+TensorType PartType(const TensorType& type) {
+  return {ComponentType(type.dtype), type.dims};
+}
+
+TensorType PackedType(const TensorType& type) {
+  TensorType packed = PartType(type);
+  if (IsComplex(type.dtype)) packed.dims.emplace_back(2);
+  return packed;
+}
+
+int PartCount(const TensorType& type) { return IsComplex(type.dtype) ? 2 : 1; }
+
+class Expander {
+ public:
+  Graph Run(const Graph& graph, Boundary boundary) && {
+    parts_.resize(graph.nodes.size());
+    for (const auto& node : graph.nodes) {
+      builder_.set_location(node->location);
+      if (node->op == Op::kParameter) {
+        parts_[node->id] = {Parameter(node->type(), boundary)};
+      } else if (node->op == Op::kCustomCall || !node->regions.empty()) {
+        parts_[node->id] = ExpandCall(*node);
+      } else {
+        parts_[node->id] = {Expand(*node)};
+      }
+    }
+    Values results = Cross(graph.results, boundary);
+    return std::move(builder_).Finish(std::move(results));
+  }
+
+ private:
+  const Parts& PartsOf(Value value) const {
+    return parts_[value->id][value.index];
+  }
+
+  Value Pack(Parts parts) {
+    if (parts.size() == 1) return parts[0];
+    Shape dims = parts[0].dims();
+    dims.emplace_back(1);
+    for (Value& part : parts) part = builder_.Reshape(part, dims);
+    return builder_.Concatenate(parts, parts[0].rank() - 1);
+  }
+
+  Parts Unpack(Value packed, const TensorType& type) {
+    if (!IsComplex(type.dtype)) return {packed};
+    Parts parts;
+    for (int part : {0, 1}) {
+      const Value slice = builder_.Slice(packed, type.rank(), part, 1);
+      parts.push_back(builder_.Reshape(slice, type.dims));
+    }
+    return parts;
+  }
+
+  Values Cross(const Values& values, Boundary boundary) {
+    Values crossing;
+    for (Value value : values) {
+      const Parts& parts = PartsOf(value);
+      if (boundary == Boundary::kPacked) {
+        crossing.push_back(Pack(parts));
+      } else {
+        crossing.insert(crossing.end(), parts.begin(), parts.end());
+      }
+    }
+    return crossing;
+  }
+
+  Parts Parameter(const TensorType& type, Boundary boundary) {
+    if (boundary == Boundary::kPacked) {
+      return Unpack(builder_.Parameter(PackedType(type)), type);
+    }
+    Parts parts(PartCount(type));
+    for (Value& part : parts) part = builder_.Parameter(PartType(type));
+    return parts;
+  }
+
+  // An op with regions takes any number of values, so each part is one more.
+  std::vector<Parts> ExpandCall(const Node& node) {
+    const bool packs = node.op == Op::kCustomCall;
+    Node copy = node;
+    copy.operands =
+        Cross(node.operands, packs ? Boundary::kPacked : Boundary::kSeparate);
+    for (Region& region : copy.regions) {
+      region =
+          std::make_shared<Graph>(Expander().Run(*region, Boundary::kSeparate));
+    }
+    copy.types.clear();
+    for (const TensorType& type : node.types) {
+      copy.types.insert(copy.types.end(), packs ? 1 : PartCount(type),
+                        packs ? PackedType(type) : PartType(type));
+    }
+    const Values values = builder_.Add(std::move(copy)).results();
+    std::vector<Parts> results;
+    auto next = values.begin();
+    for (const TensorType& type : node.types) {
+      results.push_back(packs ? Unpack(*next, type)
+                              : Parts(next, next + PartCount(type)));
+      next += packs ? 1 : PartCount(type);
+    }
+    return results;
+  }
+
+  Parts SplitConstant(const Node& node) {
+    const std::string& bytes = *node.get<ConstantAttrs>().bytes;
+    const TensorType type = PartType(node.type());
+    const size_t width = ByteWidth(type.dtype);
+    std::string parts[2];
+    for (size_t i = 0; i < bytes.size() / width; ++i) {
+      parts[i % 2].append(bytes, i * width, width);
+    }
+    return {builder_.Constant(type, std::move(parts[0])),
+            builder_.Constant(type, std::move(parts[1]))};
+  }
+
+  // For an op that only moves elements; indices and conditions serve both.
+  Parts ForEachPart(const Node& node) {
+    Parts results;
+    for (int part = 0; part < PartCount(node.type()); ++part) {
+      Values operands;
+      for (Value operand : node.operands) {
+        operands.push_back(PartsOf(operand)[IsComplex(operand.dtype()) * part]);
+      }
+      results.push_back(builder_.Add(node.op, std::move(operands),
+                                     PartType(node.type()), node.attributes));
+    }
+    return results;
+  }
+
+  // Of any value: a real one has an imaginary part of zero.
+  Complex AsComplex(Value value) {
+    const Parts& parts = PartsOf(value);
+    const Tensor re{&builder_, parts[0]};
+    return {re, parts.size() == 2 ? Tensor{&builder_, parts[1]} : re.Like(0)};
+  }
+
+  Parts ExpandConvert(const Node& node) {
+    const Complex z = AsComplex(node.operands[0]);
+    const DType part = ComponentType(node.type().dtype);
+    if (!IsComplex(node.type().dtype)) return {Convert(z.re, part).value};
+    return {Convert(z.re, part).value, Convert(z.im, part).value};
+  }
+
+  Parts ExpandBitcast(const Node& node) {
+    const Value packed = Pack(PartsOf(node.operands[0]));
+    const TensorType type = PackedType(node.type());
+    Shape dims = type.dims;
+    const int pieces = ByteWidth(type.dtype) / ByteWidth(packed.dtype());
+    if (pieces > 1) dims.emplace_back(pieces);
+    const Value source = pieces > 0 ? builder_.Reshape(packed, dims) : packed;
+    const Value cast = builder_.Bitcast(source, type.dtype);
+    return Unpack(builder_.Reshape(cast, type.dims), node.type());
+  }
+
+  Parts ExpandElementwise(const Node& node) {
+    std::vector<Complex> operands;
+    for (Value operand : node.operands) operands.push_back(AsComplex(operand));
+    const Complex a = operands.front();
+    const Complex b = operands.back();
+    switch (node.op) {
+      case Op::kAbs:
+        return {Abs(a).value};
+      case Op::kCompare:
+        return {Compare(node.get<CompareAttrs>().comparison, a, b).value};
+      case Op::kComplex:
+        return {a.re.value, b.re.value};
+      case Op::kConj:
+        if (IsComplex(node.type().dtype)) return {a.re.value, (-a.im).value};
+        return {a.re.value};
+      case Op::kImag:
+        return {a.im.value};
+      case Op::kReal:
+        return {a.re.value};
+      default:
+        const Complex result = formula::Apply(node.op, operands);
+        return {result.re.value, result.im.value};
+    }
+  }
+
+  Parts Expand(const Node& node) {
+    const auto is_complex = [](Value v) { return IsComplex(v.dtype()); };
+    if (!IsComplex(node.type().dtype) &&
+        std::ranges::none_of(node.operands, is_complex) &&
+        node.op != Op::kReal && node.op != Op::kImag && node.op != Op::kConj) {
+      return ForEachPart(node);
+    }
+    switch (node.op) {
+      case Op::kBitcast:
+        return ExpandBitcast(node);
+      case Op::kConstant:
+        return SplitConstant(node);
+      case Op::kConvert:
+        return ExpandConvert(node);
+      case Op::kIota: {
+        const Value re = ForEachPart(node)[0];
+        return {re, builder_.SplatLike(re, 0)};
+      }
+      case Op::kSelect:
+        return ForEachPart(node);
+      default:
+        return IsElementwise(node.op) ? ExpandElementwise(node)
+                                      : ForEachPart(node);
+    }
+  }
+
+  Builder builder_;
+  std::vector<std::vector<Parts>> parts_;  // By node and result.
+};
+
+}  // namespace
+
+Graph ExpandComplex(const Graph& graph) {
+  return Expander().Run(graph, Boundary::kPacked);
+}
+
+}  // namespace kcall

@@ -1,0 +1,17 @@
+// No later stage knows about complex numbers.
+
+#ifndef KCALL_COMPILER_PASSES_EXPAND_COMPLEX_H_
+#define KCALL_COMPILER_PASSES_EXPAND_COMPLEX_H_
+
+#include "compiler/ir/graph.h"
+
+namespace kcall {
+
+// Makes each complex value two real ones. Where the bytes are seen from outside
+// (the graph's parameters and results, and those of custom calls) they are one
+// tensor, with the parts along a last axis of 2. There must be no dots left.
+Graph ExpandComplex(const Graph& graph);
+
+}  // namespace kcall
+
+#endif  // KCALL_COMPILER_PASSES_EXPAND_COMPLEX_H_
