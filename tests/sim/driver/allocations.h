@@ -1,0 +1,23 @@
+// Allocation, as contexts and modules need it.
+
+#ifndef KCALL_TESTS_SIM_DRIVER_ALLOCATIONS_H_
+#define KCALL_TESTS_SIM_DRIVER_ALLOCATIONS_H_
+
+#include <cstdint>
+#include <memory>
+
+#include "tests/sim/driver/driver.h"
+
+namespace kcall::sim {
+
+std::shared_ptr<Allocation> Allocate(Allocation::Kind kind, uint64_t size,
+                                     int device, uint64_t context_id);
+
+// Releases it at once, whatever is queued. Harmless if that has been done.
+void Free(Allocation& allocation);
+
+void FreeAllocationsOf(const Context& context);
+
+}  // namespace kcall::sim
+
+#endif  // KCALL_TESTS_SIM_DRIVER_ALLOCATIONS_H_

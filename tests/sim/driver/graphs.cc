@@ -1,0 +1,141 @@
+// The API for capturing streams into graphs, and launching those.
+
+#include <utility>
+
+#include "tests/sim/driver/driver.h"
+#include "tests/sim/driver/work.h"
+
+namespace kcall::sim {
+namespace {
+
+// Whether all the work of the capture leads back to the stream that began it.
+bool IsJoined(const Capture& capture) {
+  NodeSet reached = capture.streams[0]->last_nodes;
+  for (size_t i = capture.graph.nodes.size(); i-- > 0;) {
+    if (!reached.contains(i)) return false;
+    const NodeSet& after = capture.graph.nodes[i].after;
+    reached.insert(after.begin(), after.end());
+  }
+  return true;
+}
+
+CUstreamCaptureStatus StatusOf(const Stream& stream) {
+  Require(!stream.is_legacy() || !CaptureBlockingLegacyStream(*stream.context),
+          CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+  if (!stream.capture) return CU_STREAM_CAPTURE_STATUS_NONE;
+  return stream.capture->invalidated ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
+                                     : CU_STREAM_CAPTURE_STATUS_ACTIVE;
+}
+
+template <typename Handle>
+void Destroy(Registry<Graph, Handle>& registry, Handle handle) {
+  Require(registry.objects.erase(handle) == 1);
+}
+
+}  // namespace
+
+KCALL_SIM_API CUresult cuStreamBeginCapture(CUstream handle,
+                                            CUstreamCaptureMode mode) {
+  return Call(__func__, [&] {
+    const std::shared_ptr<Stream> stream = GetStream(handle);
+    Require(!stream->is_legacy(), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    Require(!stream->capture, CUDA_ERROR_ILLEGAL_STATE);
+    stream->capture = std::make_shared<Capture>(
+        Capture{NewId(), mode, std::this_thread::get_id(), {stream}});
+    TheDriver().captures.push_back(stream->capture);
+  });
+}
+
+KCALL_SIM_API CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
+  return Call(__func__, [&] {
+    const std::shared_ptr<Stream> stream = GetStream(handle);
+    const std::shared_ptr<Capture> capture = stream->capture;
+    SetIfWanted(graph, nullptr);
+    Require(capture != nullptr, CUDA_ERROR_ILLEGAL_STATE);
+    Require(capture->streams[0] == stream, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED);
+    Require(capture->mode == CU_STREAM_CAPTURE_MODE_RELAXED ||
+                capture->thread == std::this_thread::get_id(),
+            CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD);
+    const bool joined = IsJoined(*capture);
+    EndCapture(*capture);
+    Require(!capture->invalidated, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+    Require(joined, CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
+    if (!graph) return;
+    *graph = TheDriver().graphs.Add(
+        std::make_shared<Graph>(std::move(capture->graph)));
+  });
+}
+
+KCALL_SIM_API CUresult cuStreamIsCapturing(CUstream stream,
+                                           CUstreamCaptureStatus* status) {
+  return Call(__func__, [&] { Out(status) = StatusOf(*GetStream(stream)); });
+}
+
+// A graph's nodes are not exposed, so neither are the capture's.
+KCALL_SIM_API CUresult cuStreamGetCaptureInfo(CUstream handle,
+                                              CUstreamCaptureStatus* status,
+                                              cuuint64_t* id, CUgraph* graph,
+                                              const CUgraphNode** nodes,
+                                              const CUgraphEdgeData** edges,
+                                              size_t* count) {
+  return Call(__func__, [&] {
+    Require(!graph && !nodes && !edges && !count, CUDA_ERROR_NOT_SUPPORTED);
+    const std::shared_ptr<Stream> stream = GetStream(handle);
+    Out(status) = StatusOf(*stream);
+    if (stream->capture) SetIfWanted(id, stream->capture->id);
+  });
+}
+
+KCALL_SIM_API CUresult
+cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return Call(__func__,
+              [&] { std::swap(Out(mode), ThisThread().capture_mode); });
+}
+
+// Only counts them.
+KCALL_SIM_API CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes,
+                                       size_t* count) {
+  return Call(__func__, [&] {
+    Require(!nodes, CUDA_ERROR_NOT_SUPPORTED);
+    Out(count) =
+        TheDriver().graphs.Get(graph, CUDA_ERROR_INVALID_VALUE)->nodes.size();
+  });
+}
+
+KCALL_SIM_API CUresult cuGraphInstantiate(CUgraphExec* executable,
+                                          CUgraph graph,
+                                          unsigned long long /*flags*/) {
+  return Call(__func__, [&] {
+    Driver& driver = TheDriver();
+    Require(executable != nullptr);
+    *executable = driver.executables.Add(
+        driver.graphs.Get(graph, CUDA_ERROR_INVALID_VALUE));
+  });
+}
+
+KCALL_SIM_API CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
+  return Call(__func__, [&] {
+    const std::shared_ptr<Graph> graph =
+        TheDriver().executables.Get(executable, CUDA_ERROR_INVALID_VALUE);
+    const std::shared_ptr<Stream> stream = GetStream(handle);
+    RequireNotCapturing(*stream);
+    const std::shared_ptr<Work> start = Enqueue(*stream, {});
+    std::vector<std::shared_ptr<Work>> nodes;
+    for (const Graph::Node& node : graph->nodes) {
+      std::vector<std::shared_ptr<Work>> after = {start};
+      for (const size_t index : node.after) after.push_back(nodes[index]);
+      nodes.push_back(Submit(stream->context, node.action, std::move(after)));
+    }
+    Enqueue(*stream, {}, std::move(nodes));
+  });
+}
+
+KCALL_SIM_API CUresult cuGraphDestroy(CUgraph graph) {
+  return Call(__func__, [&] { Destroy(TheDriver().graphs, graph); });
+}
+
+KCALL_SIM_API CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  return Call(__func__, [&] { Destroy(TheDriver().executables, executable); });
+}
+
+}  // namespace kcall::sim

@@ -1,0 +1,87 @@
+// Detects races in shared memory: two threads touch the same byte, one of them
+// writes, and no barrier orders the two. It keeps a vector clock for each warp,
+// so what it finds does not depend on the order in which warps happened to run.
+
+#ifndef KCALL_TESTS_SIM_MACHINE_RACES_H_
+#define KCALL_TESTS_SIM_MACHINE_RACES_H_
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "tests/sim/machine/lanes.h"
+
+namespace kcall::sim {
+
+struct Block;
+struct Machine;
+struct Site;
+
+// Warps are named by their index in the cluster.
+class RaceDetector {
+ public:
+  explicit RaceDetector(const Machine& machine);
+
+  void StartCluster();
+
+  // Checks a plain load or store to the shared memory of `block`.
+  void Observe(const Site& site, const Block& block,
+               const PerLane<uint64_t>& offsets);
+
+  // What a warp did before it arrived is known to those that depart.
+  void Arrive(int warp, int block, uint32_t barrier);
+  void Depart(int warp, int block, uint32_t barrier);
+  void ArriveInCluster(int warp, uint32_t phase, bool relaxed);
+  void DepartInCluster(int warp, uint32_t phase);
+  void SyncLanes(int warp, LaneMask lanes, bool whole_warp);
+
+  // Flags are followed only roughly. An atomic or volatile access publishes
+  // what came before the warp's last fence, and learns all that was published.
+  void Fence(int warp);
+  void Signal(int warp);
+
+ private:
+  // For each warp, the time before which its accesses are known to be over.
+  using Clock = std::vector<uint32_t>;
+
+  struct Touch {
+    uint32_t time = 0;
+    uint32_t thread = 0;  // In the cluster.
+    uint32_t line = 0;
+  };
+
+  // Two reads are enough to find nearly every write that races with any.
+  struct Cell {
+    Touch write;
+    Touch read;
+    Touch earlier_read;
+  };
+
+  struct WarpState {
+    Clock known;
+    Clock fenced;
+    PerLane<PerLane<uint32_t>> lanes_known = {};
+  };
+
+  static void Join(Clock& clock, const Clock& other);
+  void Publish(int warp, Clock& clock);
+  bool Races(const Touch& earlier, uint32_t thread) const;
+  void Read(const Site& site, Cell& cell, Touch touch, uint64_t offset) const;
+  void Write(const Site& site, Cell& cell, Touch touch, const Block& block,
+             uint64_t offset, uint32_t byte) const;
+  [[noreturn]] void Report(const Site& site, Touch touch, uint64_t offset,
+                           const char* action, Touch earlier) const;
+
+  const Machine& machine_;
+  uint32_t cell_size_ = 4;  // No access is smaller.
+  uint32_t now_ = 1;
+  std::vector<std::vector<Cell>> cells_;  // By block.
+  std::vector<WarpState> warps_;
+  std::vector<std::array<Clock, 16>> barriers_;  // By block.
+  std::array<Clock, 2> cluster_barrier_;         // Phases overlap by one.
+  Clock signalled_;
+};
+
+}  // namespace kcall::sim
+
+#endif  // KCALL_TESTS_SIM_MACHINE_RACES_H_

@@ -1,0 +1,44 @@
+// Counts a launch's memory traffic, for KCALL_SIM_STATS.
+
+#ifndef KCALL_TESTS_SIM_MACHINE_STATISTICS_H_
+#define KCALL_TESTS_SIM_MACHINE_STATISTICS_H_
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "tests/sim/machine/lanes.h"
+#include "tests/sim/machine/launch.h"
+#include "tests/sim/machine/memory.h"
+
+namespace kcall::sim {
+
+class Statistics {
+ public:
+  // Each counts one warp's request, in which a lane moves `size` bytes.
+  void CountGlobal(const Allocation& allocation, Op op,
+                   const PerLane<uint64_t>& addresses, LaneMask lanes,
+                   uint32_t size);
+  void CountShared(const PerLane<uint64_t>& addresses, LaneMask lanes,
+                   uint32_t size);
+
+  // Adds one line of JSON to the file.
+  void Append(const std::string& path, const Launch& launch,
+              uint64_t instructions) const;
+
+ private:
+  struct Buffer {
+    uint64_t size = 0;
+    uint64_t read_sectors = 0;
+    uint64_t written_sectors = 0;
+    uint64_t bytes = 0;
+    uint64_t wide_bytes = 0;
+  };
+
+  std::map<uint64_t, Buffer> buffers_;  // By address.
+  uint64_t bank_conflicts_ = 0;
+};
+
+}  // namespace kcall::sim
+
+#endif  // KCALL_TESTS_SIM_MACHINE_STATISTICS_H_
