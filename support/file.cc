@@ -10,73 +10,87 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <memory>
 
 #include "support/status.h"
 
 namespace kcall {
 namespace {
 
-absl::Status Failure(const char* action, const std::string& path) {
+absl::Status LastError(absl::string_view verb, absl::string_view path) {
   const int error = errno;
-  return {
-      error == ENOENT ? absl::StatusCode::kNotFound
-                      : absl::StatusCode::kInvalidArgument,
-      absl::StrCat("cannot ", action, " ", path, ": ", std::strerror(error))};
+  return {error == ENOENT ? absl::StatusCode::kNotFound
+                          : absl::StatusCode::kInvalidArgument,
+          absl::StrCat("cannot ", verb, " ", path, ": ", std::strerror(error))};
 }
 
-// Closes the file, and on failure leaves the cause in errno.
-bool WriteAndClose(int file, absl::string_view contents) {
-  if (file < 0) return false;
+bool WriteAndClose(int descriptor, absl::string_view contents) {
   while (!contents.empty()) {
-    const ssize_t written = write(file, contents.data(), contents.size());
-    if (written < 0 && errno != EINTR) break;
-    if (written > 0) contents.remove_prefix(written);
+    const ssize_t count = write(descriptor, contents.data(), contents.size());
+    if (count < 0 && errno != EINTR) break;
+    if (count > 0) contents.remove_prefix(count);
   }
-  return close(file) == 0 && contents.empty();
+  return close(descriptor) == 0 && contents.empty();
+}
+
+// Opens a new file in the same folder as `path`.
+int CreateBeside(const std::string& path, mode_t mode, std::string& name) {
+  static std::atomic<int> count;
+  const std::string folder = path.substr(0, path.rfind('/') + 1);
+  int descriptor;
+  do {
+    name = absl::StrCat(folder, ".kcall-", getpid(), "-", count++);
+    descriptor =
+        open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+  } while (descriptor < 0 && errno == EEXIST);
+  return descriptor;
 }
 
 }  // namespace
 
-absl::StatusOr<std::string> ReadFile(const std::string& path) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(
-      std::fopen(path.c_str(), "rbe"), std::fclose);
-  if (!file) return Failure("read", path);
+absl::StatusOr<std::string> ReadDescriptor(int descriptor,
+                                           absl::string_view name) {
   std::string contents;
-  struct stat info;
-  if (fstat(fileno(file.get()), &info) == 0 && S_ISREG(info.st_mode)) {
-    contents.reserve(info.st_size);
+  char chunk[1 << 14];
+  while (const ssize_t count = read(descriptor, chunk, sizeof chunk)) {
+    if (count < 0 && errno != EINTR) return LastError("read", name);
+    if (count > 0) contents.append(chunk, count);
   }
-  char buffer[16 << 10];
-  while (size_t size = std::fread(buffer, 1, sizeof buffer, file.get())) {
-    contents.append(buffer, size);
-  }
-  if (std::ferror(file.get())) return Failure("read", path);
   return contents;
 }
 
-absl::Status WriteFileAtomically(const std::string& path,
-                                 absl::string_view contents) {
-  constexpr int kWrite = O_WRONLY | O_CLOEXEC;
-  struct stat info;
-  if (stat(path.c_str(), &info) == 0 && !S_ISREG(info.st_mode)) {
-    return WriteAndClose(open(path.c_str(), kWrite), contents)
+absl::StatusOr<std::string> ReadFile(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return LastError("read", path);
+  absl::StatusOr<std::string> contents = ReadDescriptor(descriptor, path);
+  close(descriptor);
+  return contents;
+}
+
+absl::Status WriteFile(const std::string& path, absl::string_view contents) {
+  struct stat old;
+  const bool exists = stat(path.c_str(), &old) == 0;
+  if (exists && !S_ISREG(old.st_mode)) {
+    const int descriptor = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+    return descriptor >= 0 && WriteAndClose(descriptor, contents)
                ? absl::OkStatus()
-               : Failure("write", path);
+               : LastError("write", path);
   }
+
+  // A symbolic link stays, and the file that it names is replaced.
   char resolved[PATH_MAX];
-  const std::string target = realpath(path.c_str(), resolved) ? resolved : path;
-  static std::atomic<unsigned> count;
-  const std::string temporary =
-      absl::StrCat(target, ".", getpid(), ".", count++, ".tmp");
-  const int file = open(temporary.c_str(), kWrite | O_CREAT | O_EXCL, 0666);
-  if (WriteAndClose(file, contents) &&
-      std::rename(temporary.c_str(), target.c_str()) == 0) {
+  const std::string destination =
+      realpath(path.c_str(), resolved) ? resolved : path;
+  std::string partial;
+  const int descriptor =
+      CreateBeside(destination, exists ? old.st_mode & 0777 : 0666, partial);
+  if (descriptor < 0) return LastError("write", path);
+  if (WriteAndClose(descriptor, contents) &&
+      std::rename(partial.c_str(), destination.c_str()) == 0) {
     return absl::OkStatus();
   }
-  const absl::Status failure = Failure("write", path);
-  if (file >= 0) unlink(temporary.c_str());
-  return failure;
+  absl::Status error = LastError("write", path);
+  unlink(partial.c_str());
+  return error;
 }
 
 }  // namespace kcall

@@ -10,13 +10,15 @@
 
 namespace kcall {
 
-// Reads pipes too. A missing file is kNotFound.
 absl::StatusOr<std::string> ReadFile(const std::string& path);
 
-// Readers see the old file or the new one, never a part, and a failure leaves
-// the old one alone. A link is followed; a pipe or a device is written to.
-absl::Status WriteFileAtomically(const std::string& path,
-                                 absl::string_view contents);
+// Reads until the end. `name` is for the error.
+absl::StatusOr<std::string> ReadDescriptor(int descriptor,
+                                           absl::string_view name);
+
+// Other processes see the old file or the new one, never a part; an error
+// leaves the old one as it was. A device or a pipe is simply written to.
+absl::Status WriteFile(const std::string& path, absl::string_view contents);
 
 }  // namespace kcall
 
