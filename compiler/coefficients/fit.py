@@ -84,6 +84,11 @@ def erfc_slope() -> Problem:
     return Problem(x, (1 / erfcx(x) - 1) / x - SQRT_PI, x * erfcx(x))
 
 
+def erfc_ratio() -> Problem:
+    x = nodes(0, np.sqrt(10.1)) ** 2
+    return Problem(x, erfcx(x), 1 / erfcx(x))
+
+
 def erf_inv(w: Array, t: Array) -> Problem:
     x = np.sqrt(-np.expm1(-w))
     want = erfcinv(np.exp(-w) / (1 + x)) / x
@@ -157,7 +162,7 @@ def tables() -> Iterator[str]:
     yield table("CoarseErf", formula, erf_slope(4), 4)
     formula = "exp(-x^2) / erfc(x) = 1 + x (sqrt(pi) + P(x) / Q(x)), 0 <= x <= 10.1"
     yield table("Erfc", formula, erfc_slope(), 4, 4)
-    yield table("CoarseErfc", formula, erfc_slope(), 2, 2)
+    yield table("CoarseErfc", "erfc(x) = exp(-x^2) P(x) / Q(x), 0 <= x <= 10.1", erfc_ratio(), 3, 3)
     w = nodes(0, 5)
     yield table("ErfInv", "erf_inv(x) = x P(w), w = -log(1 - x^2) <= 5", erf_inv(w, w), 10)
     yield table("ErfInvTail", "erf_inv(x) = x P(sqrt(w) - 3), 5 <= w <= 16", erf_inv_tail(4), 9)

@@ -133,15 +133,17 @@ inline constexpr double kErfcQ[] = {
     0.0384332538,
 };
 
-// exp(-x^2) / erfc(x) = 1 + x (sqrt(pi) + P(x) / Q(x)), 0 <= x <= 10.1: 6.6e-05
+// erfc(x) = exp(-x^2) P(x) / Q(x), 0 <= x <= 10.1: 2.5e-05
 inline constexpr double kCoarseErfcP[] = {
-    -0.642395973,
-    -0.285419464,
+    1.00002456,
+    0.788193166,
+    0.250771135,
 };
 inline constexpr double kCoarseErfcQ[] = {
     1,
-    0.850634217,
-    0.288712412,
+    1.91764963,
+    1.40705979,
+    0.443993062,
 };
 
 // erf_inv(x) = x P(w), w = -log(1 - x^2) <= 5: 3.7e-08

@@ -29,7 +29,10 @@ struct FloatFormat {
 // Adds to the unsigned `bits` what makes dropping the lowest `count` of them
 // round to nearest even.
 inline Reg WithRoundingCarry(Reg bits, int count) {
-  return bits + ((uint64_t{1} << (count - 1)) - 1) + ((bits >> count) & 1);
+  const Reg is_odd = (bits >> count) & 1;
+  if (count == 1) return bits + is_odd;
+  // The lowest bit matters only in a tie. AVX-512 does this & and | as one.
+  return (bits | is_odd) + ((uint64_t{1} << (count - 1)) - 1);
 }
 
 }  // namespace kcall::kernel

@@ -36,6 +36,12 @@ Reg Scale(Reg x, const Rounded& n) {
   return x * FromExponentField(half) * FromExponentField(n.bits - half);
 }
 
+Reg ReducedExp(Reg r, Accuracy accuracy) {
+  const Reg slope = accuracy == Accuracy::kFull ? Polynomial(r, kExp)
+                                                : Polynomial(r, kCoarseExp);
+  return MulAdd(slope, r, 1.0);
+}
+
 Reg ReducedTanh(Reg r) {
   const Reg square = r * r;
   return r * MulAdd(Polynomial(square, kTanh), square, 1.0);
@@ -51,17 +57,38 @@ Reg SquareRemainder(Reg x, Reg n) {
          ((x - high) * (x + high) + n * kLn2Low);
 }
 
+// erfc(x) / 2^n, for x >= 0. The rational function is only a correction, so
+// that its rounding errors count for little.
+Reg ReducedErfc(Reg x, Reg n) {
+  const Reg r = SquareRemainder(x, n);
+  const Reg exp = MulAdd(MulAdd(Polynomial(r, kExpm1), r, 1.0), r, 1.0);
+  const Reg correction = Polynomial(x, kErfcP) / Polynomial(x, kErfcQ);
+  return exp / MulAdd(correction + 1 / std::numbers::inv_sqrtpi, x, 1.0);
+}
+
+Reg CoarseReducedErfc(Reg x, Reg n) {
+  const Reg r = Remainder(-(x * x), n, Accuracy::kCoarse);
+  return ReducedExp(r, Accuracy::kCoarse) * Polynomial(x, kCoarseErfcP) /
+         Polynomial(x, kCoarseErfcQ);
+}
+
+// Underflows to zero below 2^-126.5, and overflows from 2^127.5.
+Reg FastExp(Reg x, Accuracy accuracy) {
+  x = Clamp(x, -88, 89);
+  const Rounded n = RoundProduct(x, log2e, kBias);
+  const Reg r = Remainder(x, n.value, Accuracy::kCoarse);
+  return ReducedExp(r, accuracy) * FromExponentField(n.bits);
+}
+
 }  // namespace
 
 Reg Exp(Reg x, Accuracy accuracy) {
+  if (x.builder().fast_math()) return FastExp(x, accuracy);
   // The lower limit is far past underflow, since some processors are slow on
   // results that are almost subnormal, and masked logits are common.
   x = Clamp(x, -170, 89);
   const Rounded n = ExponentFor(x, log2e);
-  const Reg r = Remainder(x, n.value, accuracy);
-  const Reg slope = accuracy == Accuracy::kFull ? Polynomial(r, kExp)
-                                                : Polynomial(r, kCoarseExp);
-  return Scale(MulAdd(slope, r, 1.0), n);
+  return Scale(ReducedExp(Remainder(x, n.value, accuracy), accuracy), n);
 }
 
 Reg Expm1(Reg x) {
@@ -120,21 +147,11 @@ Reg Erf(Reg x, Accuracy accuracy) {
 
 Reg Erfc(Reg x, Accuracy accuracy) {
   const Reg a = AtMost(Abs(x), 12);
-  const Reg square = a * a;
-  const Rounded n = ExponentFor(square, -log2e);
-  Reg above;
-  Reg correction;
-  if (accuracy == Accuracy::kFull) {
-    const Reg r = SquareRemainder(a, n.value);
-    above = MulAdd(MulAdd(Polynomial(r, kExpm1), r, 1.0), r, 1.0);
-    correction = Polynomial(a, kErfcP) / Polynomial(a, kErfcQ);
-  } else {
-    const Reg r = Remainder(-square, n.value, accuracy);
-    above = MulAdd(Polynomial(r, kCoarseExp), r, 1.0);
-    correction = Polynomial(a, kCoarseErfcP) / Polynomial(a, kCoarseErfcQ);
-  }
-  const Reg below = MulAdd(correction + 1 / std::numbers::inv_sqrtpi, a, 1.0);
-  const Reg tail = Scale(above / below, n);
+  const Rounded n = ExponentFor(a * a, -log2e);
+  const Reg tail =
+      Scale(accuracy == Accuracy::kFull ? ReducedErfc(a, n.value)
+                                        : CoarseReducedErfc(a, n.value),
+            n);
   return Select(x < 0.0, 2.0 - tail, tail);
 }
 

@@ -39,8 +39,7 @@ Reg WithHugeAngles(Op function, Reg x, Reg result) {
   const Reg is_huge = Abs(x) > kLargestInlineAngle;
   const Variable mended(result);
   x.builder().If(AnyLane(is_huge), [&] {
-    const Reg wide = Call(function, {Convert(x, DType::kF64)});
-    mended.Set(Select(is_huge, Convert(wide, DType::kF32), result));
+    mended.Set(Select(is_huge, Call(function, {x}), result));
   });
   return mended.Get();
 }
