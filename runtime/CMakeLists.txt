@@ -1,3 +1,5 @@
+find_package(Threads REQUIRED)
+
 add_subdirectory(artifact)
 
 # The public headers.
@@ -5,3 +7,31 @@ add_library(kcall_headers INTERFACE)
 target_include_directories(kcall_headers INTERFACE
   ${CMAKE_CURRENT_SOURCE_DIR}/include)
 target_link_libraries(kcall_headers INTERFACE kcall_dlpack_header)
+
+# kinspect uses this without the rest.
+kcall_library(kcall_describe
+  SOURCES describe.cc json.cc cuda/occupancy.cc
+  DEPS kcall_artifact)
+
+# All of libkcall but its C API, for tests of the parts.
+kcall_library(kcall_runtime
+  SOURCES
+    arguments.cc copy_tensor.cc custom_call.cc device.cc executor.cc
+    loaded_plan.cc platforms.cc program.cc public_signature.cc shapes.cc
+    strided_copy.cc tensor.cc
+    cpu/cpu_count.cc cpu/cpu_device.cc cpu/host_copy.cc cpu/host_memory.cc
+    cpu/imports.cc cpu/object_loader.cc cpu/parallel.cc cpu/relocations.cc
+    cpu/waiting.cc
+    cuda/allocator.cc cuda/context.cc cuda/copy_kernel.cc cuda/cuda_device.cc
+    cuda/cuda_module.cc cuda/driver.cc cuda/events.cc cuda/image.cc
+  DEPS
+    kcall_artifact kcall_cuda_header kcall_describe kcall_file kcall_headers
+    absl::cleanup absl::function_ref absl::inlined_vector
+    Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library(kcall SHARED c_device.cc c_program.cc c_support.cc)
+target_link_libraries(kcall PUBLIC kcall_headers PRIVATE kcall_runtime)
+target_compile_definitions(kcall PRIVATE KCALL_VERSION="${PROJECT_VERSION}")
+# Its threads and its tensors' deleters must not be unloaded.
+target_link_options(kcall PRIVATE LINKER:-z,nodelete)
+kcall_export_c_api_only(kcall)

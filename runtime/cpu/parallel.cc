@@ -1,0 +1,209 @@
+#include "runtime/cpu/parallel.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+
+#include "runtime/cpu/cpu_count.h"
+#include "runtime/cpu/float_mode.h"
+#include "runtime/cpu/waiting.h"
+
+namespace kcall {
+namespace {
+
+constexpr int kCacheLine = 64;
+
+// Each thread starts on a contiguous share of its own, the same one from run to
+// run so that its caches stay useful, and then helps with the others'.
+class Job {
+ public:
+  Job(const CpuLaunch& launch, int threads)
+      : launch_(launch), num_shares_(std::min(threads, kMostShares)) {
+    const int64_t share = launch.blocks / num_shares_;
+    const int64_t extra = launch.blocks % num_shares_;
+    const int64_t pieces = std::clamp<int64_t>(
+        launch.work / num_shares_ / kWorkPerPiece, 1, kMostPiecesPerShare);
+    piece_ = share / pieces + 1;
+    int64_t begin = 0;
+    for (int i = 0; i < num_shares_; ++i) {
+      shares_[i].next.store(begin, std::memory_order_relaxed);
+      shares_[i].end = begin += share + (i < extra);
+    }
+  }
+
+  void Work(int thread) {
+    const DefaultFloatMode mode;
+    for (int i = 0; i < num_shares_; ++i) {
+      Share& share = shares_[(thread + i) % num_shares_];
+      while (share.next.load(std::memory_order_relaxed) < share.end) {
+        const int64_t begin =
+            share.next.fetch_add(piece_, std::memory_order_relaxed);
+        if (begin >= share.end) break;
+        launch_.kernel(launch_.arguments, begin,
+                       std::min(begin + piece_, share.end));
+      }
+    }
+  }
+
+ private:
+  static constexpr int kMostShares = 64;
+  static constexpr int kMostPiecesPerShare = 16;
+  static constexpr int64_t kWorkPerPiece = kWorkPerThread / 4;
+
+  struct alignas(kCacheLine) Share {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+
+  const CpuLaunch launch_;
+  const int num_shares_;
+  int64_t piece_;
+  Share shares_[kMostShares];
+};
+
+// Lets helpers into a job on its owner's stack. The owner waits only for those
+// that came in time, never for one that is still waking or queued.
+class Gate {
+ public:
+  void Open(Job& job) { job_ = &job; }
+
+  void Help(int thread) {
+    inside_.Add(1);
+    if (Job* job = job_) job->Work(thread);
+    if (inside_.Add(-1) == 0) inside_.Wake(1);
+  }
+
+  void Close() {
+    job_ = nullptr;
+    for (uint32_t count = inside_.value(); count != 0;) {
+      count = inside_.WaitForChange(count);
+    }
+  }
+
+ private:
+  std::atomic<Job*> job_ = nullptr;
+  Signal inside_;
+};
+
+// Serves one run at a time: with several, the processors are busy anyway.
+// Threads start when first needed, and are never joined.
+class ThreadPool {
+ public:
+  static ThreadPool& Get() {
+    // A child has none of the threads, so it makes a pool of its own.
+    [[maybe_unused]] static const int registered =
+        pthread_atfork(nullptr, nullptr, [] { instance_ = nullptr; });
+    ThreadPool* pool = instance_;
+    if (pool) return *pool;
+    auto fresh = std::make_unique<ThreadPool>();
+    return instance_.compare_exchange_strong(pool, fresh.get())
+               ? *fresh.release()
+               : *pool;
+  }
+
+  // False if the caller should do all the work itself.
+  bool TryRun(const CpuLaunch& launch, int64_t useful_threads) {
+    const int threads = std::min<int64_t>(useful_threads, most_threads_);
+    if (threads < 2 || busy_.exchange(true)) return false;
+    while (workers_ < threads - 1 && StartWorker()) ++workers_;
+    Job job(launch, threads);
+    gate_.Open(job);
+    jobs_posted_.Add(1);
+    jobs_posted_.Wake(threads - 1);
+    job.Work(0);
+    gate_.Close();
+    busy_ = false;
+    return true;
+  }
+
+ private:
+  bool StartWorker() {
+    constexpr size_t kStackBytes = 1 << 20;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, kStackBytes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    // A thread inherits its creator's signal mask. Signals are not for ours.
+    sigset_t all, saved;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    pthread_t thread;
+    const int error = pthread_create(&thread, &attributes, Serve, this);
+    pthread_sigmask(SIG_SETMASK, &saved, nullptr);
+    pthread_attr_destroy(&attributes);
+    return error == 0;
+  }
+
+  static void* Serve(void* self) {
+    ThreadPool& pool = *static_cast<ThreadPool*>(self);
+    pthread_setname_np(pthread_self(), "kcall");
+    // The creator may have been pinned to one processor.
+    if (cpu_set_t mask; sched_getaffinity(getpid(), sizeof mask, &mask) == 0) {
+      sched_setaffinity(0, sizeof mask, &mask);
+    }
+    const int thread = ++pool.last_thread_;
+    for (uint32_t seen = 0;;) {
+      seen = pool.jobs_posted_.WaitForChange(seen);
+      pool.gate_.Help(thread);
+    }
+  }
+
+  static inline std::atomic<ThreadPool*> instance_ = nullptr;
+
+  const int most_threads_ = UsableThreads();
+  std::atomic<bool> busy_ = false;
+  int workers_ = 0;  // Guarded by `busy_`.
+  std::atomic<int> last_thread_ = 0;
+  alignas(kCacheLine) Signal jobs_posted_;
+  alignas(kCacheLine) Gate gate_;
+};
+
+// A task may start long after its job is over, so the gate is on the heap until
+// the last of them has seen it.
+struct SharedGate {
+  void Release() {
+    if (--references == 0) delete this;
+  }
+
+  std::atomic<int> references;
+  std::atomic<int> last_thread = 0;
+  Gate gate;
+};
+
+bool TryRunOn(const kcall_thread_pool& pool, const CpuLaunch& launch,
+              int64_t useful_threads) {
+  const int threads = std::min<int64_t>(useful_threads, pool.num_threads);
+  if (threads < 2 || !pool.schedule) return false;
+  Job job(launch, threads);
+  auto* shared = new SharedGate{threads};
+  shared->gate.Open(job);
+  const auto help = [](void* data) {
+    auto* shared = static_cast<SharedGate*>(data);
+    shared->gate.Help(++shared->last_thread);
+    shared->Release();
+  };
+  for (int i = 1; i < threads; ++i) pool.schedule(pool.self, help, shared);
+  job.Work(0);
+  shared->gate.Close();
+  shared->Release();
+  return true;
+}
+
+}  // namespace
+
+void RunBlocks(const CpuLaunch& launch, const kcall_thread_pool* pool) {
+  const int64_t threads = std::min(launch.blocks, launch.work / kWorkPerThread);
+  if (threads > 1 && (pool ? TryRunOn(*pool, launch, threads)
+                           : ThreadPool::Get().TryRun(launch, threads))) {
+    return;
+  }
+  const DefaultFloatMode mode;
+  launch.kernel(launch.arguments, 0, launch.blocks);
+}
+
+}  // namespace kcall

@@ -1,0 +1,88 @@
+#include "runtime/cuda/context.h"
+
+#include "absl/cleanup/cleanup.h"
+#include "support/status.h"
+
+namespace kcall::cuda {
+
+absl::StatusOr<Gpu> Gpu::Query(const Driver& driver, int ordinal) {
+  Gpu gpu{ordinal};
+  KCALL_RETURN_IF_ERROR(KCALL_CU(driver, cuDeviceGet, &gpu.handle, ordinal));
+  int major, minor;
+  const std::pair<int*, CUdevice_attribute> attributes[] = {
+      {&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR},
+      {&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR},
+      {&gpu.max_shared_bytes,
+       CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN},
+      {&gpu.has_memory_pools, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED},
+  };
+  for (const auto& [value, attribute] : attributes) {
+    KCALL_RETURN_IF_ERROR(
+        KCALL_CU(driver, cuDeviceGetAttribute, value, attribute, gpu.handle));
+  }
+  gpu.sm = 10 * major + minor;
+  return gpu;
+}
+
+absl::StatusOr<uint64_t> Context::Generation() {
+  KCALL_RETURN_IF_ERROR(Driver::CheckNotForked());
+  CUcontext context = handle_;
+  unsigned long long id;
+  CUresult result =
+      context ? driver.cuCtxGetId(context, &id) : CUDA_ERROR_INVALID_CONTEXT;
+  if (result == CUDA_ERROR_INVALID_CONTEXT ||
+      result == CUDA_ERROR_CONTEXT_IS_DESTROYED) {
+    // Never released, since tensors may live until the process ends.
+    KCALL_RETURN_IF_ERROR(
+        KCALL_CU(driver, cuDevicePrimaryCtxRetain, &context, gpu.handle));
+    handle_ = context;
+    result = driver.cuCtxGetId(context, &id);
+  }
+  KCALL_RETURN_IF_ERROR(driver.Check(result, "cuCtxGetId"));
+  if (generation_ != id) generation_ = id;
+  return id;
+}
+
+absl::Status Context::Enter(Body body) {
+  KCALL_RETURN_IF_ERROR(Generation().status());
+  CUcontext current;
+  KCALL_RETURN_IF_ERROR(KCALL_CU(driver, cuCtxGetCurrent, &current));
+  if (current == handle_) return body();
+  KCALL_RETURN_IF_ERROR(KCALL_CU(driver, cuCtxPushCurrent, handle_));
+  const absl::Cleanup restore = [&] { driver.cuCtxPopCurrent(&current); };
+  return body();
+}
+
+absl::Status Context::Run(Body body) {
+  return Enter([&] {
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    KCALL_RETURN_IF_ERROR(
+        KCALL_CU(driver, cuThreadExchangeStreamCaptureMode, &mode));
+    const absl::Cleanup restore = [&] {
+      driver.cuThreadExchangeStreamCaptureMode(&mode);
+    };
+    return body();
+  });
+}
+
+void Context::CleanUp(uint64_t generation, absl::FunctionRef<void()> body) {
+  // Asked first, so that cleaning up after a reset makes no new context.
+  unsigned long long id;
+  if (!Driver::CheckNotForked().ok() ||
+      driver.cuCtxGetId(handle_, &id) != CUDA_SUCCESS || id != generation) {
+    return;
+  }
+  Run([&] {
+    body();
+    return absl::OkStatus();
+  }).IgnoreError();
+}
+
+bool Context::IsCapturing(CUstream stream) const {
+  CUstreamCaptureStatus status;
+  const CUresult result = driver.cuStreamIsCapturing(stream, &status);
+  return result == CUDA_SUCCESS ? status != CU_STREAM_CAPTURE_STATUS_NONE
+                                : result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+}
+
+}  // namespace kcall::cuda

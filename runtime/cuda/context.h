@@ -1,0 +1,88 @@
+// A GPU's primary context, which kcall shares with JAX, PyTorch and the CUDA
+// runtime. It is current only for the length of a call.
+
+#ifndef KCALL_RUNTIME_CUDA_CONTEXT_H_
+#define KCALL_RUNTIME_CUDA_CONTEXT_H_
+
+#include <atomic>
+#include <cstdint>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "runtime/append_only_list.h"
+#include "runtime/cuda/driver.h"
+
+namespace kcall::cuda {
+
+struct Gpu {
+  static absl::StatusOr<Gpu> Query(const Driver& driver, int ordinal);
+
+  int ordinal;
+  CUdevice handle;
+  int sm;                // 90 for compute capability 9.0.
+  int max_shared_bytes;  // For a block that opts in.
+  int has_memory_pools;
+};
+
+class Context {
+ public:
+  using Body = absl::FunctionRef<absl::Status()>;
+
+  // The context is not made until it is needed: that takes time and memory.
+  Context(const Driver& driver, const Gpu& gpu) : driver(driver), gpu(gpu) {}
+
+  // The context's id, which a reset of the device changes.
+  absl::StatusOr<uint64_t> Generation();
+  // As of the last call of any method here.
+  uint64_t generation() const { return generation_; }
+  CUcontext handle() const { return handle_; }
+
+  // Calls `body` with the context current, and then restores the caller's.
+  absl::Status Enter(Body body);
+
+  // Also lets `body` allocate, query and wait while some other stream is being
+  // captured in a graph, which would otherwise ruin that capture.
+  absl::Status Run(Body body);
+
+  // For destructors. Does nothing if the resource has gone already: with a
+  // reset, a fork or the driver's shutdown.
+  void CleanUp(uint64_t generation, absl::FunctionRef<void()> body);
+
+  // Whether a graph capture rules out waiting for the stream.
+  bool IsCapturing(CUstream stream) const;
+
+  const Driver& driver;
+  const Gpu gpu;
+
+ private:
+  std::atomic<CUcontext> handle_ = nullptr;
+  std::atomic<uint64_t> generation_ = 0;
+};
+
+// A T for each context that it is asked for in.
+template <typename T>
+class PerContext {
+ public:
+  // The context must be current. `make` returns a StatusOr<T>.
+  template <typename Make>
+  absl::StatusOr<const T*> Get(const Context& context, Make make) {
+    const uint64_t id = context.generation();
+    KCALL_ASSIGN_OR_RETURN(
+        const Entry* entry,
+        entries_.FindOrAdd([id](const Entry& e) { return e.first == id; },
+                           [&]() -> absl::StatusOr<Entry> {
+                             KCALL_ASSIGN_OR_RETURN(T value, make());
+                             return Entry(id, std::move(value));
+                           }));
+    return &entry->second;
+  }
+
+ private:
+  using Entry = std::pair<uint64_t, T>;
+  AppendOnlyList<Entry> entries_;
+};
+
+}  // namespace kcall::cuda
+
+#endif  // KCALL_RUNTIME_CUDA_CONTEXT_H_

@@ -1,0 +1,157 @@
+#include "runtime/cuda/cuda_module.h"
+
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+#include "absl/cleanup/cleanup.h"
+#include "runtime/artifact/targets.h"
+#include "runtime/cuda/image.h"
+#include "runtime/small_array.h"
+#include "support/status.h"
+
+namespace kcall::cuda {
+namespace {
+
+constexpr uint32_t kLargestPortableCluster = 8;
+
+class CudaModule final : public Module {
+ public:
+  explicit CudaModule(Context& context)
+      : context_(context), driver_(context.driver) {}
+
+  ~CudaModule() override {
+    if (!constants_) return;
+    context_.CleanUp(generation_, [this] {
+      driver_.cuCtxSynchronize();
+      driver_.cuMemFree(constants_);
+    });
+  }
+
+  absl::Status Load(const ModuleSource& source) {
+    generation_ = context_.generation();
+    if (!source.kernels.empty()) KCALL_RETURN_IF_ERROR(LoadCode(source));
+    return UploadConstants(source.constants);
+  }
+
+  const void* constants() const override {
+    return reinterpret_cast<const void*>(constants_);
+  }
+
+  bool Fits(size_t kernel) const override { return kernels_[kernel].fits; }
+
+  absl::Status Launch(size_t kernel, const KernelCall& call) const override {
+    if (call.blocks > std::numeric_limits<int32_t>::max()) {
+      return InvalidArgument("the operands are too large: they need a grid of ",
+                             call.blocks, " blocks");
+    }
+    SmallArray<void*, 128> parameters(call.arguments.size());
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      parameters[i] = &call.arguments[i];
+    }
+    return context_.Enter([&] {
+      return Enqueue(kernels_[kernel], call.blocks, AsStream(call.stream),
+                     parameters.data());
+    });
+  }
+
+ private:
+  struct Kernel {
+    const Variant* variant;
+    CUfunction function;
+    bool fits;
+  };
+
+  absl::Status LoadCode(const ModuleSource& source) {
+    // Machine code runs only within its major version.
+    const bool try_cubin =
+        *SmVersion(source.executable.target) / 10 == context_.gpu.sm / 10;
+    absl::Status status = FailedPrecondition("it has no PTX to fall back on");
+    for (const Blob& blob : source.executable.blobs) {
+      if (blob.format == Blob::Format::kPtx ||
+          (blob.format == Blob::Format::kCubin && try_cubin)) {
+        status = LoadBlob(blob, source.kernels);
+        if (!absl::IsFailedPrecondition(status)) break;
+      }
+    }
+    return status;
+  }
+
+  absl::Status LoadBlob(const Blob& blob,
+                        absl::Span<const Variant* const> variants) {
+    kernels_.clear();
+    KCALL_ASSIGN_OR_RETURN(image_, Image::Load(context_, blob.bytes));
+    for (const Variant* variant : variants) {
+      Kernel& kernel = kernels_.emplace_back(Kernel{variant});
+      KCALL_ASSIGN_OR_RETURN(kernel.function, image_->Function(variant->entry));
+      KCALL_ASSIGN_OR_RETURN(
+          kernel.fits, image_->AllowSharedMemory(
+                           kernel.function, variant->dynamic_shared_bytes));
+      if (variant->cluster_blocks > kLargestPortableCluster) {
+        KCALL_RETURN_IF_ERROR(
+            KCALL_CU(driver_, cuFuncSetAttribute, kernel.function,
+                     CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // On a stream of its own, to wait for nobody else's work; and to the end,
+  // since any stream may use the constants next.
+  absl::Status UploadConstants(absl::string_view bytes) {
+    if (bytes.empty()) return absl::OkStatus();
+    KCALL_RETURN_IF_ERROR(
+        KCALL_CU(driver_, cuMemAlloc, &constants_, bytes.size()));
+    CUstream stream;
+    KCALL_RETURN_IF_ERROR(
+        KCALL_CU(driver_, cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
+    const absl::Cleanup destroy = [&] { driver_.cuStreamDestroy(stream); };
+    KCALL_RETURN_IF_ERROR(KCALL_CU(driver_, cuMemcpyHtoDAsync, constants_,
+                                   bytes.data(), bytes.size(), stream));
+    return KCALL_CU(driver_, cuStreamSynchronize, stream);
+  }
+
+  absl::Status Enqueue(const Kernel& kernel, unsigned blocks, CUstream stream,
+                       void** parameters) const {
+    const Variant& variant = *kernel.variant;
+    if (variant.cluster_blocks == 1) {
+      return KCALL_CU(driver_, cuLaunchKernel, kernel.function, blocks, 1, 1,
+                      variant.threads, 1, 1, variant.dynamic_shared_bytes,
+                      stream, parameters, nullptr);
+    }
+    CUlaunchAttribute cluster = {CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
+    cluster.value.clusterDim = {variant.cluster_blocks, 1, 1};
+    const CUlaunchConfig config = {
+        .gridDimX = blocks,
+        .gridDimY = 1,
+        .gridDimZ = 1,
+        .blockDimX = variant.threads,
+        .blockDimY = 1,
+        .blockDimZ = 1,
+        .sharedMemBytes = variant.dynamic_shared_bytes,
+        .hStream = stream,
+        .attrs = &cluster,
+        .numAttrs = 1,
+    };
+    return KCALL_CU(driver_, cuLaunchKernelEx, &config, kernel.function,
+                    parameters, nullptr);
+  }
+
+  Context& context_;
+  const Driver& driver_;
+  uint64_t generation_ = 0;
+  std::unique_ptr<Image> image_;
+  std::vector<Kernel> kernels_;
+  CUdeviceptr constants_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Module>> LoadModule(Context& context,
+                                                   const ModuleSource& source) {
+  auto module = std::make_unique<CudaModule>(context);
+  KCALL_RETURN_IF_ERROR(context.Run([&] { return module->Load(source); }));
+  return module;
+}
+
+}  // namespace kcall::cuda

@@ -1,0 +1,96 @@
+// The CUDA Driver API, opened at run time so that libkcall loads without it.
+
+#ifndef KCALL_RUNTIME_CUDA_DRIVER_H_
+#define KCALL_RUNTIME_CUDA_DRIVER_H_
+
+#include <cuda.h>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+// cuda.h defines many of these names as macros for a later version, such as
+// cuMemAlloc_v2. Both the member and the symbol get that name, so the two
+// always have the same signature.
+#define KCALL_REQUIRED_CUDA_FUNCTIONS(X) \
+  X(cuCtxGetCurrent)                     \
+  X(cuCtxGetId)                          \
+  X(cuCtxPopCurrent)                     \
+  X(cuCtxPushCurrent)                    \
+  X(cuCtxSynchronize)                    \
+  X(cuDeviceGet)                         \
+  X(cuDeviceGetAttribute)                \
+  X(cuDeviceGetCount)                    \
+  X(cuDevicePrimaryCtxRetain)            \
+  X(cuDriverGetVersion)                  \
+  X(cuEventCreate)                       \
+  X(cuEventDestroy)                      \
+  X(cuEventQuery)                        \
+  X(cuEventRecord)                       \
+  X(cuEventSynchronize)                  \
+  X(cuFuncGetAttribute)                  \
+  X(cuFuncSetAttribute)                  \
+  X(cuGetErrorName)                      \
+  X(cuGetErrorString)                    \
+  X(cuInit)                              \
+  X(cuLaunchKernel)                      \
+  X(cuLaunchKernelEx)                    \
+  X(cuMemAlloc)                          \
+  X(cuMemAllocFromPoolAsync)             \
+  X(cuMemFree)                           \
+  X(cuMemFreeAsync)                      \
+  X(cuMemPoolCreate)                     \
+  X(cuMemPoolSetAttribute)               \
+  X(cuMemcpyDtoDAsync)                   \
+  X(cuMemcpyDtoHAsync)                   \
+  X(cuMemcpyHtoDAsync)                   \
+  X(cuMemcpyPeerAsync)                   \
+  X(cuModuleGetFunction)                 \
+  X(cuModuleLoadData)                    \
+  X(cuModuleUnload)                      \
+  X(cuStreamCreate)                      \
+  X(cuStreamDestroy)                     \
+  X(cuStreamIsCapturing)                 \
+  X(cuStreamSynchronize)                 \
+  X(cuStreamWaitEvent)                   \
+  X(cuThreadExchangeStreamCaptureMode)
+
+// Null before CUDA 12.4.
+#define KCALL_OPTIONAL_CUDA_FUNCTIONS(X) \
+  X(cuFuncGetParamInfo)                  \
+  X(cuFuncLoad)
+
+// Calls a driver function and gives a Status.
+#define KCALL_CU(driver, function, ...) \
+  (driver).Check((driver).function(__VA_ARGS__), #function)
+
+namespace kcall::cuda {
+
+struct Driver {
+  // Opens and initialises the driver once.
+  static absl::StatusOr<const Driver*> Get();
+
+  // Fails in the child of a fork, where no driver function may be called.
+  static absl::Status CheckNotForked();
+
+  absl::Status Check(CUresult result, absl::string_view function) const {
+    return result == CUDA_SUCCESS ? absl::OkStatus()
+                                  : Failure(result, function);
+  }
+  absl::Status Failure(CUresult result, absl::string_view function) const;
+
+#define KCALL_DECLARE(function) decltype(&::function) function = nullptr;
+  KCALL_REQUIRED_CUDA_FUNCTIONS(KCALL_DECLARE)
+  KCALL_OPTIONAL_CUDA_FUNCTIONS(KCALL_DECLARE)
+#undef KCALL_DECLARE
+
+  int version = 0;  // 12040 for 12.4.
+};
+
+inline CUstream AsStream(void* stream) { return static_cast<CUstream>(stream); }
+inline CUdeviceptr AsDevicePointer(const void* address) {
+  return reinterpret_cast<CUdeviceptr>(address);
+}
+
+}  // namespace kcall::cuda
+
+#endif  // KCALL_RUNTIME_CUDA_DRIVER_H_
