@@ -7,6 +7,7 @@ kcall_library(kcall_passes
     decompose.cc
     expand_complex.cc
     expand_special_functions.cc
+    factors.cc
     fold_elementwise.cc
     fold_movement.cc
     fold_scalars.cc

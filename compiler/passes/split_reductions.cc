@@ -1,15 +1,14 @@
 #include "compiler/passes/split_reductions.h"
 
-#include <algorithm>
 #include <map>
 #include <memory>
-#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
 #include "compiler/ir/builder.h"
+#include "compiler/passes/partition.h"
 #include "compiler/passes/reducers.h"
 #include "compiler/passes/simplify.h"
 
@@ -18,21 +17,6 @@ namespace {
 
 // A lane is one input of a reduction, with its init and its result.
 using Lanes = std::vector<int>;
-
-class Partition {
- public:
-  explicit Partition(size_t size) : parents_(size) {
-    std::iota(parents_.begin(), parents_.end(), 0);
-  }
-  int Find(int i) {
-    while (parents_[i] != i) i = parents_[i] = parents_[parents_[i]];
-    return i;
-  }
-  void Join(int a, int b) { parents_[Find(a)] = Find(b); }
-
- private:
-  std::vector<int> parents_;
-};
 
 // The lanes that `used` need, in groups that share nothing but constants.
 std::vector<Lanes> IndependentLanes(const Graph& reducer, const Lanes& used) {

@@ -1,0 +1,33 @@
+// Disjoint sets of the numbers from 0.
+
+#ifndef KCALL_COMPILER_PASSES_PARTITION_H_
+#define KCALL_COMPILER_PASSES_PARTITION_H_
+
+#include <cstddef>
+#include <numeric>
+#include <vector>
+
+namespace kcall {
+
+class Partition {
+ public:
+  explicit Partition(size_t size) : parents_(size) {
+    std::iota(parents_.begin(), parents_.end(), 0);
+  }
+
+  // Gives the next number, in a set of its own.
+  int Add() { return parents_.emplace_back(static_cast<int>(parents_.size())); }
+  // The member that stands for the set of `i`.
+  int Find(int i) {
+    while (parents_[i] != i) i = parents_[i] = parents_[parents_[i]];
+    return i;
+  }
+  void Join(int a, int b) { parents_[Find(a)] = Find(b); }
+
+ private:
+  std::vector<int> parents_;
+};
+
+}  // namespace kcall
+
+#endif  // KCALL_COMPILER_PASSES_PARTITION_H_
