@@ -1,5 +1,5 @@
 llvm_map_components_to_libnames(llvm_libraries
-  AArch64CodeGen NVPTXCodeGen X86CodeGen
+  AArch64CodeGen NVPTXCodeGen SPIRVCodeGen X86CodeGen
   BitReader InstCombine ipo Linker ScalarOpts)
 
 kcall_library(kcall_codegen
@@ -7,12 +7,14 @@ kcall_library(kcall_codegen
     arithmetic.cc
     codegen.cc
     cuda_toolkit.cc
+    digest.cc
     emitter.cc
     gpu_emitter.cc
     host.cc
     libdevice.cc
     nvptx.cc
     optimize.cc
+    spirv.cc
   DEPS kcall_kernel
   PRIVATE_DEPS
     kcall_file kcall_llvm_headers absl::cleanup ${llvm_libraries}

@@ -117,6 +117,7 @@ llvm::Value* Emitter::EmitInteger(const Instruction& instruction) {
   llvm::Value* a = ValueOf(instruction.operands.front());
   llvm::Value* b = ValueOf(instruction.operands.back());
   const bool is_signed = IsSigned(instruction.type.dtype);
+  const bool is_bool = instruction.type.dtype == DType::kBool;
   const bool no_wrap = instruction.no_wrap;
   switch (instruction.opcode) {
     case Opcode::kAdd:
@@ -130,9 +131,11 @@ llvm::Value* Emitter::EmitInteger(const Instruction& instruction) {
     case Opcode::kRem:
       return is_signed ? b_.CreateSRem(a, b) : b_.CreateURem(a, b);
     case Opcode::kMin:
+      if (is_bool) return b_.CreateAnd(a, b);
       return b_.CreateBinaryIntrinsic(
           is_signed ? intrinsic::smin : intrinsic::umin, a, b);
     case Opcode::kMax:
+      if (is_bool) return b_.CreateOr(a, b);
       return b_.CreateBinaryIntrinsic(
           is_signed ? intrinsic::smax : intrinsic::umax, a, b);
     case Opcode::kAnd:
@@ -201,6 +204,9 @@ llvm::Value* Emitter::EmitCompare(const Instruction& instruction) {
   if (IsFloat(dtype)) {
     return b_.CreateFCmp(on.floats, AsFloat(a, dtype), AsFloat(b, dtype));
   }
+  // SPIR-V does not order bools.
+  a = ToMemory(a);
+  b = ToMemory(b);
   return b_.CreateICmp(
       IsSigned(dtype) ? on.signed_integers : on.unsigned_integers, a, b);
 }

@@ -34,6 +34,7 @@ struct Backend {
 
 Backend HostBackend(const Target& target);
 Backend NvptxBackend(const Target& target);
+Backend SpirvBackend();
 
 }  // namespace kcall::codegen
 

@@ -44,14 +44,21 @@ void InitializeLlvm() {
   LLVMInitialize##name##AsmPrinter()
   KCALL_INITIALIZE(AArch64);
   KCALL_INITIALIZE(NVPTX);
+  KCALL_INITIALIZE(SPIRV);
   KCALL_INITIALIZE(X86);
 #undef KCALL_INITIALIZE
   llvm::cl::ParseCommandLineOptions(std::size(kLlvmFlags), kLlvmFlags);
 }
 
 Backend BackendFor(const Target& target) {
-  return target.is_gpu() ? codegen::NvptxBackend(target)
-                         : codegen::HostBackend(target);
+  switch (target.family) {
+    case Target::Family::kCuda:
+      return codegen::NvptxBackend(target);
+    case Target::Family::kSpirv:
+      return codegen::SpirvBackend();
+    default:
+      return codegen::HostBackend(target);
+  }
 }
 
 std::unique_ptr<llvm::TargetMachine> NewMachine(const Backend& backend) {

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <spawn.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -180,6 +181,18 @@ absl::StatusOr<std::string> FindLibdevice(
   std::vector<std::string> patterns;
   Append(patterns, roots, "/nvvm/libdevice/libdevice.10.bc");
   return FindFirst("libdevice", patterns, R_OK);
+}
+
+std::string ToolkitIdentity() {
+  const std::vector<std::string> roots = CudaRoots();
+  std::string identity;
+  for (const auto& path : {FindPtxas(roots), FindLibdevice(roots)}) {
+    struct stat file;
+    if (!path.ok() || stat(path->c_str(), &file) != 0) continue;
+    absl::StrAppend(&identity, *path, " ", file.st_size, " ", file.st_mtime,
+                    " ");
+  }
+  return identity;
 }
 
 absl::StatusOr<Assembled> RunPtxas(absl::string_view ptx,

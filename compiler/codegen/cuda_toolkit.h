@@ -23,6 +23,9 @@ absl::StatusOr<std::string> FindPtxas(
 absl::StatusOr<std::string> FindLibdevice(
     const std::vector<std::string>& roots = CudaRoots());
 
+// Changes when ptxas or libdevice does.
+std::string ToolkitIdentity();
+
 struct Assembled {
   struct Usage {
     uint32_t registers = 0;

@@ -10,14 +10,23 @@ void GpuEmitter::EmitFunction() {
   const std::vector<const Memory*> buffers = Memories(Memory::Space::kGlobal);
   std::vector<llvm::Type*> parameters(buffers.size(),
                                       b_.getPtrTy(kGlobalSpace));
-  parameters.resize(buffers.size() + kernel_->size_count, b_.getInt64Ty());
+  const size_t first_offset = buffers.size() + kernel_->size_count;
+  parameters.resize(first_offset + (TakesOffsets() ? buffers.size() : 0),
+                    b_.getInt64Ty());
   llvm::Function* function = BeginFunction(parameters);
   function->setConvergent();
   MarkAsKernel(*function);
 
-  llvm::Argument* argument = function->arg_begin();
-  for (const Memory* buffer : buffers) bases_[buffer] = argument++;
-  while (argument != function->arg_end()) sizes_.push_back(argument++);
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    llvm::Value* base = function->getArg(i);
+    if (TakesOffsets()) {
+      base = b_.CreatePtrAdd(base, function->getArg(first_offset + i));
+    }
+    bases_[buffers[i]] = base;
+  }
+  for (size_t i = buffers.size(); i < first_offset; ++i) {
+    sizes_.push_back(function->getArg(i));
+  }
   BindSharedMemories();
   block_id_ = BlockId();
   EmitBody();

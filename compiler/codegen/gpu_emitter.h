@@ -18,6 +18,8 @@ class GpuEmitter : public Emitter {
   static constexpr unsigned kSharedSpace = 3;
 
   virtual void MarkAsKernel(llvm::Function& function) = 0;
+  // Whether the sizes are followed by an offset in bytes for each buffer.
+  virtual bool TakesOffsets() const { return false; }
   virtual llvm::Value* BlockId() = 0;
   virtual llvm::Value* CallScalarMath(Op function,
                                       const ValueList& operands) = 0;

@@ -27,6 +27,7 @@
 #include "llvm/Transforms/Scalar/LICM.h"
 #include "llvm/Transforms/Scalar/LoopPassManager.h"
 #include "llvm/Transforms/Scalar/SROA.h"
+#include "llvm/Transforms/Scalar/Scalarizer.h"
 #include "llvm/Transforms/Scalar/SimplifyCFG.h"
 #include "llvm/Transforms/Utils/Mem2Reg.h"
 
@@ -73,6 +74,18 @@ struct Analyses {
   llvm::ModuleAnalysisManager modules;
 };
 
+// An OpenCL driver has its own optimiser, and SPIR-V lacks long vectors and the
+// odd integer widths that InstCombine makes.
+llvm::FunctionPassManager SpirvPasses() {
+  llvm::FunctionPassManager passes;
+  passes.addPass(llvm::PromotePass());
+  passes.addPass(llvm::ScalarizerPass());
+  passes.addPass(llvm::EarlyCSEPass());
+  passes.addPass(llvm::ADCEPass());
+  passes.addPass(llvm::SimplifyCFGPass());
+  return passes;
+}
+
 llvm::FunctionPassManager FunctionPasses() {
   llvm::FunctionPassManager passes;
   passes.addPass(llvm::PromotePass());
@@ -105,7 +118,8 @@ void Optimize(llvm::Module& module, const llvm::TargetMachine& machine) {
   Analyses analyses(machine);
   llvm::ModulePassManager passes;
   passes.addPass(llvm::AlwaysInlinerPass(/*InsertLifetime=*/false));
-  passes.addPass(llvm::createModuleToFunctionPassAdaptor(FunctionPasses()));
+  passes.addPass(llvm::createModuleToFunctionPassAdaptor(
+      machine.getTargetTriple().isSPIRV() ? SpirvPasses() : FunctionPasses()));
   passes.addPass(llvm::GlobalDCEPass());
   passes.run(module, analyses.modules);
   DropAliasTags(module);

@@ -1,0 +1,105 @@
+// Kernels for OpenCL devices.
+
+#include "absl/strings/str_cat.h"
+#include "compiler/codegen/backend.h"
+#include "compiler/codegen/gpu_emitter.h"
+
+namespace kcall::codegen {
+namespace {
+
+// LLVM's back end knows OpenCL's built-in functions by their C++ names.
+// `parameters` has a letter for each, such as f for float.
+std::string Mangled(absl::string_view name, absl::string_view parameters) {
+  return absl::StrCat("_Z", name.size(), name, parameters);
+}
+
+class SpirvEmitter : public GpuEmitter {
+ public:
+  using GpuEmitter::GpuEmitter;
+
+ private:
+  void MarkAsKernel(llvm::Function& function) override {
+    function.setCallingConv(llvm::CallingConv::SPIR_KERNEL);
+    auto number = [&](int value) {
+      return llvm::ConstantAsMetadata::get(b_.getInt32(value));
+    };
+    function.setMetadata(
+        "reqd_work_group_size",
+        llvm::MDNode::get(b_.getContext(),
+                          {number(kernel_->threads), number(1), number(1)}));
+    // Without this, each kernel forbids contraction.
+    if (job_.fast_math) {
+      module_.getOrInsertNamedMetadata("opencl.enable.FP_CONTRACT");
+    }
+  }
+
+  // An OpenCL buffer is a handle, to which the host cannot add.
+  bool TakesOffsets() const override { return true; }
+
+  llvm::Value* BlockId() override { return Coordinate("get_group_id"); }
+
+  llvm::Value* Coordinate(absl::string_view name) {
+    return CallBuiltIn(Mangled(name, "j"), b_.getInt64Ty(), {b_.getInt32(0)});
+  }
+
+  llvm::CallInst* CallBuiltIn(const std::string& name, llvm::Type* result,
+                              const ValueList& arguments) {
+    llvm::CallInst* call = CallPure(name, result, arguments);
+    call->setCallingConv(llvm::CallingConv::SPIR_FUNC);
+    call->getCalledFunction()->setCallingConv(llvm::CallingConv::SPIR_FUNC);
+    // The back end would leave it as a call to an undefined function.
+    call->removeFnAttr(llvm::Attribute::NoBuiltin);
+    return call;
+  }
+
+  llvm::Value* EmitSpecial(const kernel::Instruction& instruction) override {
+    if (instruction.opcode == kernel::Opcode::kThreadId) {
+      return b_.CreateTrunc(Coordinate("get_local_id"), b_.getInt32Ty());
+    }
+    constexpr int kLocalAndGlobalFence = 3;
+    llvm::CallInst* barrier =
+        CallBuiltIn(Mangled("barrier", "j"), b_.getVoidTy(),
+                    {b_.getInt32(kLocalAndGlobalFence)});
+    barrier->setMemoryEffects(llvm::MemoryEffects::unknown());
+    barrier->setConvergent();
+    return barrier;
+  }
+
+  llvm::Value* CallScalarMath(Op function, const ValueList& operands) override {
+    llvm::Type* type = operands[0]->getType();
+    const std::string parameters(operands.size(),
+                                 type->isFloatTy() ? 'f' : 'd');
+    return CallBuiltIn(Mangled(MathName(function), parameters), type, operands);
+  }
+
+  // The back end would use fmin and fmax, which drop NaNs and the sign of zero.
+  llvm::Value* FloatMinMax(bool is_max, llvm::Value* a,
+                           llvm::Value* b) override {
+    llvm::Type* type = a->getType();
+    llvm::Type* bits =
+        WithLanes(b_.getIntNTy(type->getScalarSizeInBits()), LaneCount(type));
+    llvm::Value* x = b_.CreateBitCast(a, bits);
+    llvm::Value* y = b_.CreateBitCast(b, bits);
+    llvm::Value* tie =
+        b_.CreateBitCast(is_max ? b_.CreateAnd(x, y) : b_.CreateOr(x, y), type);
+    llvm::Value* wins =
+        is_max ? b_.CreateFCmpOGT(a, b) : b_.CreateFCmpOLT(a, b);
+    llvm::Value* is_nan = b_.CreateFCmpUNE(a, a);
+    llvm::Value* unequal = b_.CreateSelect(b_.CreateOr(wins, is_nan), a, b);
+    return b_.CreateSelect(b_.CreateFCmpOEQ(a, b), tie, unequal);
+  }
+};
+
+absl::Status Emit(const Job& job, llvm::Module& module) {
+  SpirvEmitter(job, module).EmitKernels();
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+// Version 1.0 is the one that every driver takes.
+Backend SpirvBackend() {
+  return {"spirv64v1.0-unknown-unknown", "", "", Blob::Format::kSpirv, Emit};
+}
+
+}  // namespace kcall::codegen
