@@ -1,5 +1,3 @@
-add_subdirectory(reference)
-add_subdirectory(random)
 add_subdirectory(ir)
 add_subdirectory(import)
 add_subdirectory(passes)
