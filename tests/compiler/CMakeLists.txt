@@ -1,3 +1,5 @@
+add_subdirectory(reference)
+add_subdirectory(random)
 add_subdirectory(ir)
 add_subdirectory(import)
 add_subdirectory(passes)

@@ -1,0 +1,9 @@
+kcall_library(kcall_random_modules
+  SOURCES
+    generate_movement.cc
+    generate_reductions.cc
+    generator.cc
+    random.cc
+    random_module.cc
+  DEPS kcall_reference)
+target_compile_options(kcall_random_modules PRIVATE -O0)

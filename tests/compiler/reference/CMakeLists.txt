@@ -1,0 +1,9 @@
+kcall_library(kcall_reference
+  SOURCES
+    elementwise.cc
+    interpreter.cc
+    movement.cc
+    reductions.cc
+    slack.cc
+    tensor.cc
+  DEPS kcall_ir absl::str_format)
