@@ -1,0 +1,28 @@
+# MLIR's own CMake targets would bring in the shared libLLVM.
+add_library(kcall_mlir_parser INTERFACE)
+foreach(part AsmParser FuncDialect CallInterfaces ControlFlowInterfaces
+             FunctionInterfaces SideEffectInterfaces IR Support)
+  target_link_libraries(kcall_mlir_parser INTERFACE
+    ${LLVM_LIBRARY_DIR}/libMLIR${part}.a)
+endforeach()
+target_link_libraries(kcall_mlir_parser INTERFACE
+  kcall_llvm_headers LLVMSupport)
+
+kcall_library(kcall_import
+  SOURCES
+    control_flow.cc
+    converter.cc
+    custom_calls.cc
+    import.cc
+    mlir_dialects.cc
+    reduction_ops.cc
+    scope.cc
+    site.cc
+    size_evaluator.cc
+    symbols.cc
+    syntax.cc
+    tensor_ops.cc
+    text_reader.cc
+    text_screen.cc
+  DEPS kcall_ir
+  PRIVATE_DEPS kcall_mlir_parser absl::node_hash_map)

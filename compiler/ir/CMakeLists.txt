@@ -8,4 +8,6 @@ kcall_library(kcall_ir
     op.cc
     print.cc
     scalar.cc
+    verify.cc
+    verify_node.cc
   DEPS kcall_support absl::flat_hash_map absl::flat_hash_set absl::function_ref)

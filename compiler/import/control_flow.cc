@@ -1,0 +1,222 @@
+// The rules for calls, loops, branches, tuples and annotations.
+
+#include <algorithm>
+#include <deque>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "compiler/import/site.h"
+#include "support/status.h"
+
+namespace kcall {
+namespace {
+
+using Result = absl::StatusOr<Values>;
+
+Result Forward(Site& site) { return site.operands; }
+
+Result Drop(Site&) { return Values(); }
+
+Result GetTupleElement(Site& site) {
+  const int64_t index = site.Integer("index");
+  if (site.op.operands.size() != 1) {
+    return InvalidArgument("get_tuple_element takes one tuple");
+  }
+  const auto& elements = site.frame.at(site.op.operands[0]).type->elements;
+  if (index < 0 || index >= elements.size()) {
+    return InvalidArgument("a tuple of ", elements.size(), " has no element ",
+                           index);
+  }
+  auto first = site.operands.begin();
+  for (int i = 0; i < index; ++i) first += elements[i]->tensor_count;
+  return Values(first, first + elements[index]->tensor_count);
+}
+
+Result Inline(Site& site, absl::string_view attribute) {
+  KCALL_ASSIGN_OR_RETURN(
+      const syntax::Op* function,
+      site.converter.FindFunction(site.op.attributes.FindString(attribute)));
+  return site.converter.Call(*function, site.operands, site.scope);
+}
+
+Result Call(Site& site) { return Inline(site, "callee"); }
+
+// Bytecode has no CHLO, and carries its ops as composites. Our own versions are
+// more exact than the decompositions.
+Result Composite(Site& site) {
+  const absl::string_view name = site.op.attributes.FindString("name");
+  if (name == "chlo.top_k") return Unimplemented("unsupported op: ", name);
+  const std::optional<Op> op =
+      absl::StartsWith(name, "chlo.") ? FindElementwise(name) : std::nullopt;
+  return op ? ConvertElementwise(site, *op) : Inline(site, "decomposition");
+}
+
+// On one device, each shard is the whole.
+Result ManualComputation(Site& site) {
+  if (site.op.regions.size() != 1) {
+    return InvalidArgument(site.op.name, " needs one region");
+  }
+  return site.converter.RunBlock(site.op.regions[0], site.operands, site.frame,
+                                 site.scope);
+}
+
+absl::Status ConformTo(Site& site, const Values& like, Values& values,
+                       Scope& scope) {
+  for (size_t i = 0; i < std::min(like.size(), values.size()); ++i) {
+    KCALL_ASSIGN_OR_RETURN(
+        values[i], site.converter.Conform(values[i], like[i].type(), scope));
+  }
+  return absl::OkStatus();
+}
+
+// For each of a loop's tensors, whether the body does more than pass it on.
+std::vector<bool> FindState(const syntax::Block& body, size_t tensors) {
+  std::vector<bool> changes;
+  for (size_t i = 0; i < body.arguments.size() && changes.size() < tensors;
+       ++i) {
+    const syntax::Definition& argument = body.arguments[i];
+    const bool kept = !body.ops.empty() &&
+                      i < body.ops.back().operands.size() &&
+                      body.ops.back().operands[i] == argument.id;
+    changes.insert(changes.end(), argument.type->tensor_count, !kept);
+  }
+  changes.resize(tensors, true);
+  return changes;
+}
+
+Values Select(const Values& values, const std::vector<bool>& chosen) {
+  Values selected;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (chosen[i]) selected.push_back(values[i]);
+  }
+  return selected;
+}
+
+Result RunLoopRegion(Site& site, const syntax::Block& block,
+                     const std::vector<bool>& is_state, Scope& scope) {
+  Values arguments = site.operands;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (is_state[i])
+      arguments[i] = scope.builder().Parameter(arguments[i].type());
+  }
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (!is_state[i]) arguments[i] = scope.Reach(arguments[i], site.scope);
+  }
+  return site.converter.RunBlock(block, std::move(arguments), site.frame,
+                                 scope);
+}
+
+// What the body only passes on is no part of the state. That saves a copy in
+// every iteration, and lets sizes be known inside the loop and after it.
+Result While(Site& site) {
+  const std::vector<syntax::Block>& blocks = site.op.regions;
+  if (blocks.size() != 2) {
+    return InvalidArgument("a while needs a condition and a body");
+  }
+  const std::vector<bool> is_state = FindState(blocks[1], site.operands.size());
+  Captures captures;
+  Scope condition(site.scope, captures);
+  Scope body(site.scope, captures);
+  KCALL_ASSIGN_OR_RETURN(Values more,
+                         RunLoopRegion(site, blocks[0], is_state, condition));
+  KCALL_ASSIGN_OR_RETURN(Values next,
+                         RunLoopRegion(site, blocks[1], is_state, body));
+  if (next.size() != is_state.size()) {
+    return InvalidArgument("a while has ", is_state.size(),
+                           " operands, but its body returns ", next.size());
+  }
+  KCALL_RETURN_IF_ERROR(ConformTo(site, site.operands, next, body));
+
+  Node loop{Op::kWhile, Select(site.operands, is_state)};
+  for (Value init : loop.operands) loop.types.push_back(init.type());
+  for (Value captured : captures.values) loop.operands.push_back(captured);
+  loop.regions = {condition.FinishRegion(std::move(more)),
+                  body.FinishRegion(Select(next, is_state))};
+  KCALL_ASSIGN_OR_RETURN(const Values state, site.Emit(std::move(loop)));
+  Values results = site.operands;
+  for (size_t i = 0, taken = 0; i < results.size(); ++i) {
+    if (is_state[i]) results[i] = state[taken++];
+  }
+  return results;
+}
+
+// `branches` are in the order of their indices.
+Result EmitCase(Site& site, Value index,
+                const std::vector<const syntax::Block*>& branches) {
+  // jax.export branches on the platform, and the branches that are not taken
+  // may hold what only another platform can run.
+  if (index.type() == TensorType{DType::kI32, {}}) {
+    const SizeEvaluator::Contents& known = site.scope.sizes().Evaluate(index);
+    if (!known.used_symbols && known.elements[0].is_constant()) {
+      const auto taken =
+          std::min<uint64_t>(known.elements[0].constant(), branches.size() - 1);
+      return site.converter.RunBlock(*branches[taken], {}, site.frame,
+                                     site.scope);
+    }
+  }
+  Captures captures;
+  std::deque<Scope> scopes;
+  std::vector<Values> results;
+  for (const syntax::Block* branch : branches) {
+    Scope& scope = scopes.emplace_back(site.scope, captures);
+    KCALL_ASSIGN_OR_RETURN(
+        results.emplace_back(),
+        site.converter.RunBlock(*branch, {}, site.frame, scope));
+    KCALL_RETURN_IF_ERROR(ConformTo(site, results[0], results.back(), scope));
+    KCALL_RETURN_IF_ERROR(site.converter.Spend(captures.values.size()));
+  }
+  std::vector<Region> regions;
+  for (size_t i = 0; i < scopes.size(); ++i) {
+    KCALL_RETURN_IF_ERROR(site.converter.Spend(captures.values.size() *
+                                               Converter::kOperandsPerOp));
+    regions.push_back(scopes[i].FinishRegion(std::move(results[i])));
+  }
+  Values operands = {index};
+  for (Value captured : captures.values) operands.push_back(captured);
+  return site.Emit(Op::kCase, std::move(operands), {}, std::move(regions));
+}
+
+Result Case(Site& site) {
+  if (site.operands.size() != 1 || site.op.regions.empty()) {
+    return InvalidArgument("a case needs an index and a branch");
+  }
+  std::vector<const syntax::Block*> branches;
+  for (const syntax::Block& block : site.op.regions) branches.push_back(&block);
+  return EmitCase(site, site.operands[0], branches);
+}
+
+Result If(Site& site) {
+  const std::vector<syntax::Block>& blocks = site.op.regions;
+  if (site.operands.size() != 1 || blocks.size() != 2 ||
+      site.operands[0].type() != TensorType{DType::kBool, {}}) {
+    return InvalidArgument("an if needs a bool[] and two branches");
+  }
+  return EmitCase(site, site.builder().Convert(site.operands[0], DType::kI32),
+                  {&blocks[1], &blocks[0]});
+}
+
+constexpr Rule kRules[] = {
+    {"builtin.unrealized_conversion_cast", Rule::kAny, Forward},
+    {"func.call", Rule::kAny, Call},
+    {"sdy.manual_computation", Rule::kAny, ManualComputation},
+    {"sdy.propagation_barrier", Rule::kAny, Forward},
+    {"sdy.reshard", Rule::kAny, Forward},
+    {"sdy.sharding_constraint", Rule::kAny, Forward},
+    {"sdy.sharding_group", Rule::kAny, Drop},
+    {"stablehlo.after_all", Rule::kAny, Drop},
+    {"stablehlo.case", Rule::kAny, Case},
+    {"stablehlo.composite", Rule::kAny, Composite},
+    {"stablehlo.create_token", Rule::kAny, Drop},
+    {"stablehlo.custom_call", Rule::kAny, ConvertCustomCall},
+    {"stablehlo.get_tuple_element", Rule::kAny, GetTupleElement},
+    {"stablehlo.if", Rule::kAny, If},
+    {"stablehlo.optimization_barrier", Rule::kAny, Forward},
+    {"stablehlo.tuple", Rule::kAny, Forward},
+    {"stablehlo.while", Rule::kAny, While},
+};
+
+}  // namespace
+
+absl::Span<const Rule> ControlFlowRules() { return kRules; }
+
+}  // namespace kcall

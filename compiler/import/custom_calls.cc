@@ -1,0 +1,257 @@
+// The rule for custom_call. JAX uses it for assertions, annotations and ops
+// that StableHLO lacks, as well as for the user's own handlers.
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "compiler/import/site.h"
+#include "support/status.h"
+
+namespace kcall {
+namespace {
+
+using Kind = syntax::Attr::Kind;
+using Relation = Requirement::Relation;
+using Result = absl::StatusOr<Values>;
+
+constexpr int kMaxConjunctions = 4;
+constexpr int64_t kMaxAttributeBytes = int64_t{1} << 28;
+
+// These say where or how a value is stored, and give it back.
+constexpr absl::string_view kAnnotations[] = {
+    "LayoutConstraint",          "SPMDFullToShardShape",
+    "SPMDShardToFullShape",      "Sharding",
+    "annotate_device_placement", "xla.sdy.FuncResultSharding",
+};
+
+// Prefixes of the targets that stand for ops outside kcall's scope.
+constexpr absl::string_view kUnsupported[] = {
+    "ApproxTopK", "blas_",   "cublas_", "cusolver_",  "cusparse_",
+    "ducc_",      "lapack_", "mhlo.",   "stablehlo.",
+};
+
+absl::Status Assert(Site& site, Value predicate, int depth = 0) {
+  if (predicate->op == Op::kAnd && depth < kMaxConjunctions) {
+    KCALL_RETURN_IF_ERROR(Assert(site, predicate->operands[0], depth + 1));
+    return Assert(site, predicate->operands[1], depth + 1);
+  }
+  const auto evaluate = [&](Value value) {
+    return site.scope.sizes().Evaluate(value).elements[0];
+  };
+  Requirement requirement{1, Relation::kAtMost, evaluate(predicate),
+                          "a shape assertion"};
+  if (predicate->op == Op::kCompare &&
+      IsInteger(predicate->operands[0].dtype())) {
+    const Comparison comparison = predicate->get<CompareAttrs>().comparison;
+    if (comparison != Comparison::kNe) {
+      const bool greater =
+          comparison == Comparison::kGt || comparison == Comparison::kGe;
+      const bool strict =
+          comparison == Comparison::kGt || comparison == Comparison::kLt;
+      requirement.left = evaluate(predicate->operands[greater]) + int{strict};
+      requirement.right = evaluate(predicate->operands[!greater]);
+      if (comparison == Comparison::kEq)
+        requirement.relation = Relation::kEqual;
+    }
+  }
+  if (requirement.left.has_variables() || requirement.right.has_variables()) {
+    return Unimplemented(
+        "this assertion does not follow from the operands' shapes");
+  }
+  return site.converter.Require(std::move(requirement));
+}
+
+Result AssertShapes(Site& site) {
+  if (site.operands.empty() ||
+      site.operands[0].type() != TensorType{DType::kBool, {}}) {
+    return InvalidArgument("shape_assertion takes a bool[] first");
+  }
+  KCALL_RETURN_IF_ERROR(Assert(site, site.operands[0]));
+  return Values();
+}
+
+// The elements of a tensor, or of a list of scalars of one type.
+absl::StatusOr<Attribute> ToArray(const syntax::Attr& attr, std::string name) {
+  Attribute array{std::move(name), Attribute::Kind::kArray, DType::kI64};
+  if (attr.kind == Kind::kTensor) {
+    const int64_t size = attr.type->tensor->bytes().constant();
+    if (size > kMaxAttributeBytes) {
+      return InvalidArgument("the attribute ", array.name, " is too large");
+    }
+    array.dtype = attr.type->tensor->dtype;
+    while (array.bytes.size() < size) array.bytes += attr.bytes;
+    return array;
+  }
+  bool uniform = attr.kind == Kind::kList;
+  for (const syntax::AttrPtr& item : attr.items) {
+    uniform = uniform && item->kind == Kind::kScalar &&
+              item->type->tensor == attr.items[0]->type->tensor;
+    if (!uniform) break;
+    array.dtype = item->type->tensor->dtype;
+    array.bytes += item->bytes;
+  }
+  if (uniform) return array;
+  return Unimplemented("the attribute ", array.name,
+                       " is not a number, a string, an array or a dictionary");
+}
+
+absl::Status AddAttribute(Site& site, const syntax::Attr& attr,
+                          const std::string& name, std::vector<Attribute>& to) {
+  if (attr.kind == Kind::kDictionary) {
+    const std::string prefix = name.empty() ? "" : name + ".";
+    for (size_t i = 0; i < attr.items.size(); ++i) {
+      KCALL_RETURN_IF_ERROR(
+          AddAttribute(site, *attr.items[i], prefix + attr.names[i], to));
+    }
+    return site.converter.Spend(Converter::kOperandsPerOp + name.size());
+  }
+  if (attr.kind == Kind::kString) {
+    to.push_back({name, Attribute::Kind::kString, DType::kU8, attr.bytes});
+  } else if (attr.kind == Kind::kScalar) {
+    to.push_back(
+        {name, Attribute::Kind::kScalar, attr.type->tensor->dtype, attr.bytes});
+  } else {
+    KCALL_ASSIGN_OR_RETURN(to.emplace_back(), ToArray(attr, name));
+  }
+  return site.converter.Spend(Converter::kOperandsPerOp +
+                              (name.size() + to.back().bytes.size()) / 32);
+}
+
+absl::StatusOr<std::vector<Attribute>> ReadAttributes(Site& site) {
+  std::vector<Attribute> attributes;
+  for (const char* name : {"backend_config", "mhlo.backend_config"}) {
+    const syntax::Attr* config = site.op.attributes.Find(name);
+    if (config == nullptr || (config->bytes.empty() && config->items.empty())) {
+      continue;
+    }
+    KCALL_RETURN_IF_ERROR(AddAttribute(
+        site, *config,
+        config->kind == Kind::kDictionary ? "" : "backend_config", attributes));
+  }
+  return attributes;
+}
+
+absl::Status CheckLayouts(const syntax::Op& op) {
+  for (const char* name : {"operand_layouts", "result_layouts"}) {
+    const syntax::Attr* layouts = op.attributes.Find(name);
+    for (size_t i = 0; layouts != nullptr && i < layouts->items.size(); ++i) {
+      // A layout lists the dimensions from the innermost.
+      const auto order = layouts->items[i]->AsIntegers();
+      if (order && std::ranges::is_sorted(*order, std::greater())) continue;
+      return Unimplemented("entry ", i, " of the custom call's ", name,
+                           " is not row-major, and kcall has no other layout");
+    }
+  }
+  return absl::OkStatus();
+}
+
+// The position of a tuple's tensor among all those of the tuple.
+std::optional<uint32_t> Flatten(const syntax::Type* type,
+                                const std::vector<int64_t>& path) {
+  int64_t position = 0;
+  for (int64_t step : path) {
+    if (step < 0 || step >= type->elements.size()) return std::nullopt;
+    for (int i = 0; i < step; ++i) position += type->elements[i]->tensor_count;
+    type = type->elements[step].get();
+  }
+  return type->tensor ? std::optional<uint32_t>(position) : std::nullopt;
+}
+
+absl::StatusOr<std::vector<Alias>> ReadAliases(Site& site) {
+  std::vector<Alias> aliases;
+  const syntax::Attr* list = site.op.attributes.Find("output_operand_aliases");
+  if (list == nullptr || list->items.empty()) return aliases;
+  syntax::Type operands;
+  syntax::Type results;
+  for (int id : site.op.operands) {
+    operands.elements.push_back(site.frame.at(id).type);
+  }
+  for (const auto& result : site.op.results) {
+    results.elements.push_back(result.type);
+  }
+  for (const syntax::AttrPtr& alias : list->items) {
+    const auto path = [&](absl::string_view name) {
+      const syntax::Attr* attr = alias->Find(name);
+      return attr ? attr->AsIntegers().value_or(std::vector<int64_t>{-1})
+                  : std::vector<int64_t>();
+    };
+    std::vector<int64_t> from = path("operand_tuple_indices");
+    from.insert(from.begin(), alias->FindInteger("operand_index").value_or(0));
+    std::vector<int64_t> to = path("output_tuple_indices");
+    if (results.elements.size() == 1) to.insert(to.begin(), 0);
+    const std::optional<uint32_t> operand = Flatten(&operands, from);
+    const std::optional<uint32_t> result = Flatten(&results, to);
+    if (!operand || !result) {
+      return InvalidArgument("an alias of the custom call names no tensor");
+    }
+    aliases.push_back({*result, *operand});
+    KCALL_RETURN_IF_ERROR(site.converter.Spend((*result + *operand) / 16));
+  }
+  return aliases;
+}
+
+// With symbolic shapes, JAX adds one operand for each result, with its shape.
+absl::Status TakeShapeOperands(Site& site) {
+  if (site.op.attributes.Find("indices_of_shape_operands") == nullptr) {
+    return absl::OkStatus();
+  }
+  const size_t count = site.op.results.size();
+  if (site.operands.size() < count || site.types.size() != count) {
+    return InvalidArgument("the custom call needs a shape for each result");
+  }
+  const int first = static_cast<int>(site.operands.size() - count);
+  for (int i = 0; i < count; ++i) {
+    site.types[i].dims = site.Sizes(first + i, site.types[i].rank());
+  }
+  site.operands.resize(first);
+  return absl::OkStatus();
+}
+
+Result CallHandler(Site& site, absl::string_view target) {
+  KCALL_RETURN_IF_ERROR(CheckLayouts(site.op));
+  const syntax::Attr* called = site.op.attributes.Find("called_computations");
+  if (called != nullptr && !called->items.empty()) {
+    return Unimplemented("the custom call @", target,
+                         " calls back into the module, which is not supported");
+  }
+  CustomCallAttrs attrs{std::string(target)};
+  KCALL_ASSIGN_OR_RETURN(attrs.attributes, ReadAttributes(site));
+  KCALL_ASSIGN_OR_RETURN(attrs.aliases, ReadAliases(site));
+  attrs.has_side_effect = site.Integer("has_side_effect", 0) != 0;
+  for (Value operand : site.operands) {
+    attrs.declared_dtypes.push_back(operand.dtype());
+  }
+  for (const TensorType& type : site.types) {
+    attrs.declared_dtypes.push_back(type.dtype);
+  }
+  return site.Emit(Op::kCustomCall, site.operands, std::move(attrs));
+}
+
+}  // namespace
+
+Result ConvertCustomCall(Site& site) {
+  const absl::string_view target =
+      site.op.attributes.FindString("call_target_name");
+  if (target == "shape_assertion") return AssertShapes(site);
+  KCALL_RETURN_IF_ERROR(TakeShapeOperands(site));
+  if (target == "stablehlo.dynamic_reduce_window") {
+    return ConvertDynamicReduceWindow(site);
+  }
+  if (std::ranges::count(kAnnotations, target) > 0) return site.operands;
+  // This is how older bytecode carries CHLO's ops.
+  if (absl::string_view name = target; absl::ConsumePrefix(&name, "mhlo.")) {
+    if (const auto op = FindElementwise(absl::StrCat("chlo.", name))) {
+      return ConvertElementwise(site, *op);
+    }
+  }
+  for (absl::string_view prefix : kUnsupported) {
+    if (absl::StartsWith(target, prefix)) {
+      return Unimplemented("unsupported op: ", site.op.name, " @", target);
+    }
+  }
+  return CallHandler(site, target);
+}
+
+}  // namespace kcall

@@ -1,0 +1,445 @@
+#include "compiler/import/mlir_dialects.h"
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "mlir/IR/OpImplementation.h"
+
+namespace kcall {
+namespace {
+
+using llvm::SmallVector;
+using llvm::StringRef;
+using mlir::AsmParser;
+using mlir::Attribute;
+using mlir::failure;
+using mlir::OpAsmParser;
+using mlir::ParseResult;
+using mlir::success;
+using mlir::Type;
+using Delimiter = AsmParser::Delimiter;
+
+// The generic name of what a pretty op calls `key`. Items that have no key are
+// numbered.
+struct Renaming {
+  StringRef op;
+  StringRef key;
+  StringRef name;
+};
+
+constexpr Renaming kRenamings[] = {
+    {"broadcast", "sizes", "broadcast_sizes"},
+    {"broadcast_in_dim", "dims", "broadcast_dimensions"},
+    {"compare", "0", "comparison_direction"},
+    {"compare", "1", "compare_type"},
+    {"composite", "0", "name"},
+    {"concatenate", "dim", "dimension"},
+    {"custom_call", "0", "call_target_name"},
+    {"dynamic_broadcast_in_dim", "dims", "broadcast_dimensions"},
+    {"dynamic_iota", "dim", "iota_dimension"},
+    {"dynamic_slice", "sizes", "slice_sizes"},
+    {"get_dimension_size", "dim", "dimension"},
+    {"get_tuple_element", "0", "index"},
+    {"iota", "dim", "iota_dimension"},
+    {"pad", "high", "edge_padding_high"},
+    {"pad", "interior", "interior_padding"},
+    {"pad", "low", "edge_padding_low"},
+    {"reverse", "dims", "dimensions"},
+    {"transpose", "dims", "permutation"},
+};
+
+bool Parsed(ParseResult result) { return result.succeeded(); }
+
+bool SkipToken(AsmParser& p) {
+  std::string text;
+  mlir::StringAttr symbol;
+  llvm::APInt integer;
+  return Parsed(p.parseOptionalKeywordOrString(&text)) ||
+         Parsed(p.parseOptionalSymbolName(symbol)) ||
+         Parsed(p.parseOptionalComma()) || Parsed(p.parseOptionalEqual()) ||
+         Parsed(p.parseOptionalColon()) || Parsed(p.parseOptionalQuestion()) ||
+         Parsed(p.parseOptionalLSquare()) || Parsed(p.parseOptionalRSquare()) ||
+         Parsed(p.parseOptionalLBrace()) || Parsed(p.parseOptionalRBrace()) ||
+         Parsed(p.parseOptionalLParen()) || Parsed(p.parseOptionalRParen()) ||
+         [&] {
+           const auto result = p.parseOptionalInteger(integer);
+           return result.has_value() && Parsed(*result);
+         }();
+}
+
+// Skips what follows a `<`: a sharding, a mesh or a dot's algorithm.
+ParseResult SkipAngled(AsmParser& p) {
+  for (int depth = 1; depth > 0;) {
+    if (Parsed(p.parseOptionalLess())) {
+      ++depth;
+    } else if (Parsed(p.parseOptionalGreater())) {
+      --depth;
+    } else if (!SkipToken(p)) {
+      return p.parseGreater();
+    }
+  }
+  return success();
+}
+
+ParseResult ParseValue(AsmParser& p, Attribute& value);
+
+// Parses what follows a `[`.
+ParseResult ParseList(AsmParser& p, Attribute& value) {
+  SmallVector<Attribute> items;
+  const auto item = [&] { return ParseValue(p, items.emplace_back()); };
+  if (!Parsed(p.parseOptionalRSquare()) &&
+      (p.parseCommaSeparatedList(item) || p.parseRSquare())) {
+    return failure();
+  }
+  value = p.getBuilder().getArrayAttr(items);
+  return success();
+}
+
+// Lists joined as in `[0] x [1]` or `[b, f]x[i, o]->[b, f]` become one list of
+// lists.
+ParseResult ParseJoinedLists(AsmParser& p, Attribute& value) {
+  SmallVector<Attribute> lists;
+  if (ParseList(p, lists.emplace_back())) return failure();
+  while (Parsed(p.parseOptionalKeyword("x")) ||
+         Parsed(p.parseOptionalArrow())) {
+    if (p.parseLSquare() || ParseList(p, lists.emplace_back())) {
+      return failure();
+    }
+  }
+  value = lists.size() == 1 ? lists[0] : p.getBuilder().getArrayAttr(lists);
+  return success();
+}
+
+ParseResult ParseValue(AsmParser& p, Attribute& value) {
+  const mlir::Builder& builder = p.getBuilder();
+  int64_t integer = 0;
+  if (const auto result = p.parseOptionalInteger(integer); result.has_value()) {
+    value = p.getBuilder().getI64IntegerAttr(integer);
+    return *result;
+  }
+  if (std::string text; Parsed(p.parseOptionalKeywordOrString(&text))) {
+    value = mlir::StringAttr::get(builder.getContext(), text);
+    return success();
+  }
+  if (Parsed(p.parseOptionalLSquare())) return ParseJoinedLists(p, value);
+  if (Parsed(p.parseOptionalLess())) {
+    value = mlir::UnitAttr::get(builder.getContext());
+    return SkipAngled(p);
+  }
+  return p.parseAttribute(value);
+}
+
+// Parses one op. Nearly all have the same loose form: operands and attributes
+// in any order, then a colon and types.
+class OpParser {
+ public:
+  OpParser(OpAsmParser& parser, mlir::OperationState& state)
+      : p_(parser),
+        state_(state),
+        builder_(parser.getContext()),
+        name_(state.name.stripDialect()) {}
+
+  ParseResult Parse() {
+    if (name_ == "constant") return ParseConstant();
+    if (name_ == "return") return ParseReturn();
+    if (name_ == "slice") return ParseSlice();
+    if (name_ == "reduce") return ParseReduce();
+    if (name_ == "while") return ParseWhile();
+    if (name_ == "mesh") return ParseMesh();
+    if (name_ == "manual_computation") return ParseManualComputation();
+    if (name_ == "optimization_barrier" && Parsed(p_.parseOptionalLParen())) {
+      return p_.parseRParen();
+    }
+    while (!Parsed(p_.parseOptionalColon())) {
+      if (ParseItem()) return failure();
+    }
+    return ParseTypes();
+  }
+
+ private:
+  using Arguments = SmallVector<OpAsmParser::Argument>;
+
+  ParseResult ParseItem() {
+    if (Parsed(p_.parseOptionalComma()) || Parsed(p_.parseOptionalLParen()) ||
+        Parsed(p_.parseOptionalRParen())) {
+      return success();
+    }
+    OpAsmParser::UnresolvedOperand operand;
+    if (const auto result = p_.parseOptionalOperand(operand);
+        result.has_value()) {
+      operands_.push_back(operand);
+      return *result;
+    }
+    if (*p_.getCurrentLocation().getPointer() == '{') return ParseAttributes();
+    Attribute value;
+    if (ParseValue(p_, value)) return failure();
+    const auto key = llvm::dyn_cast<mlir::StringAttr>(value);
+    if (!key || key.empty() || !Parsed(p_.parseOptionalEqual())) {
+      Set(std::to_string(unnamed_++), value);
+      return success();
+    }
+    if (ParseValue(p_, value)) return failure();
+    Set(key, value);
+    return success();
+  }
+
+  ParseResult ParseAttributes() {
+    return p_.parseOptionalAttrDict(state_.attributes);
+  }
+
+  void Set(StringRef key, Attribute value) {
+    const auto sides = llvm::dyn_cast<mlir::ArrayAttr>(value);
+    const auto format = llvm::dyn_cast<mlir::StringAttr>(value);
+    if (name_ == "dot_general" && key.consume_back("_dims") && sides &&
+        sides.size() == 2) {
+      state_.addAttribute(("lhs_" + key + "_dimensions").str(), sides[0]);
+      state_.addAttribute(("rhs_" + key + "_dimensions").str(), sides[1]);
+    } else if (key == "format" && format) {
+      const auto [exponent, mantissa] = format.strref().substr(1).split('m');
+      SetDecimal("exponent_bits", exponent);
+      SetDecimal("mantissa_bits", mantissa);
+    } else {
+      for (const Renaming& renaming : kRenamings) {
+        if (renaming.op == name_ && renaming.key == key) key = renaming.name;
+      }
+      state_.addAttribute(key, value);
+    }
+  }
+
+  void SetDecimal(StringRef key, StringRef digits) {
+    if (int64_t value = 0; !digits.getAsInteger(10, value)) {
+      Set(key, builder_.getI64IntegerAttr(value));
+    }
+  }
+
+  ParseResult Resolve(llvm::ArrayRef<Type> operands,
+                      llvm::ArrayRef<Type> results) {
+    state_.addTypes(results);
+    return p_.resolveOperands(operands_, operands, p_.getNameLoc(),
+                              state_.operands);
+  }
+
+  ParseResult ParseTypes() {
+    SmallVector<Type> types;
+    SmallVector<Type> results;
+    if (p_.parseTypeList(types) || p_.parseOptionalArrowTypeList(results)) {
+      return failure();
+    }
+    if (const auto function = llvm::dyn_cast<mlir::FunctionType>(types[0])) {
+      return Resolve(function.getInputs(), function.getResults());
+    }
+    if (!results.empty()) return Resolve(types, results);
+    if (name_ == "optimization_barrier") return Resolve(types, types);
+    const Type result = types.back();
+    if (const auto tuple = llvm::dyn_cast<mlir::TupleType>(result)) {
+      return Resolve(tuple.getTypes(), result);
+    }
+    types.resize(std::max(types.size(), operands_.size()), result);
+    if (name_ == "complex") llvm::fill(types, ComponentType(result));
+    if (operands_.empty() && types.size() == 1) types.clear();
+    if (name_ == "sharding_group") return Resolve(types, {});
+    return Resolve(types, result);
+  }
+
+  static Type ComponentType(Type type) {
+    const auto tensor = llvm::dyn_cast<mlir::TensorType>(type);
+    if (!tensor) return type;
+    const auto pair =
+        llvm::dyn_cast<mlir::ComplexType>(tensor.getElementType());
+    if (!pair) return type;
+    return tensor.cloneWith(std::nullopt, pair.getElementType());
+  }
+
+  ParseResult ParseConstant() {
+    mlir::TypedAttr value;
+    if (ParseAttributes() || p_.parseAttribute(value)) return failure();
+    Set("value", value);
+    return Resolve({}, value.getType());
+  }
+
+  ParseResult ParseReturn() {
+    SmallVector<Type> types;
+    return failure(p_.parseOperandList(operands_) || ParseAttributes() ||
+                   p_.parseOptionalColonTypeList(types) || Resolve(types, {}));
+  }
+
+  ParseResult ParseAttributesAndTypes() {
+    return failure(ParseAttributes() || p_.parseColon() || ParseTypes());
+  }
+
+  // %x [0:4, 1:9:2]
+  ParseResult ParseSlice() {
+    SmallVector<int64_t> starts;
+    SmallVector<int64_t> limits;
+    SmallVector<int64_t> strides;
+    const auto range = [&]() -> ParseResult {
+      strides.push_back(1);
+      return failure(
+          p_.parseInteger(starts.emplace_back()) || p_.parseColon() ||
+          p_.parseInteger(limits.emplace_back()) ||
+          (Parsed(p_.parseOptionalColon()) && p_.parseInteger(strides.back())));
+    };
+    if (p_.parseOperand(operands_.emplace_back()) ||
+        p_.parseCommaSeparatedList(Delimiter::Square, range)) {
+      return failure();
+    }
+    Set("start_indices", builder_.getDenseI64ArrayAttr(starts));
+    Set("limit_indices", builder_.getDenseI64ArrayAttr(limits));
+    Set("strides", builder_.getDenseI64ArrayAttr(strides));
+    return ParseAttributesAndTypes();
+  }
+
+  // (%x init: %a), (%y init: %b) [applies OP] across dimensions = [1] : TYPES
+  ParseResult ParseReduce() {
+    SmallVector<OpAsmParser::UnresolvedOperand> inits;
+    const auto pair = [&]() -> ParseResult {
+      return failure(p_.parseLParen() ||
+                     p_.parseOperand(operands_.emplace_back()) ||
+                     p_.parseKeyword("init") || p_.parseColon() ||
+                     p_.parseOperand(inits.emplace_back()) || p_.parseRParen());
+    };
+    if (p_.parseCommaSeparatedList(pair)) return failure();
+    operands_.append(inits);
+    StringRef applied;
+    if ((Parsed(p_.parseOptionalKeyword("applies")) &&
+         p_.parseKeyword(&applied)) ||
+        p_.parseKeyword("across") || ParseItem() || ParseAttributesAndTypes()) {
+      return failure();
+    }
+    if (applied.empty()) return ParseReducer(inits.size());
+    AddBinaryRegion(applied, state_.operands.back().getType());
+    return success();
+  }
+
+  // reducer(%a0: T, %b0: T) (%a1: U, %b1: U) { ... }
+  ParseResult ParseReducer(int inputs) {
+    if (p_.parseKeyword("reducer")) return failure();
+    Arguments arguments(2 * static_cast<size_t>(inputs));
+    for (int i = 0; i < inputs; ++i) {
+      if (p_.parseLParen() || p_.parseArgument(arguments[i], true) ||
+          p_.parseComma() || p_.parseArgument(arguments[inputs + i], true) ||
+          p_.parseRParen()) {
+        return failure();
+      }
+    }
+    return p_.parseRegion(*state_.addRegion(), arguments);
+  }
+
+  void AddBinaryRegion(StringRef op, Type type) {
+    const mlir::Location here = state_.location;
+    builder_.createBlock(state_.addRegion(), {}, {type, type}, {here, here});
+    mlir::Operation* combine = builder_.create(mlir::OperationState(
+        here, op, builder_.getBlock()->getArguments(), type));
+    builder_.create(mlir::OperationState(here, "stablehlo.return",
+                                         combine->getResults(), {}));
+  }
+
+  // (%i = %x, %j = %y) : T, U cond { ... } do { ... }
+  ParseResult ParseWhile() {
+    Arguments arguments;
+    SmallVector<Type> types;
+    if (p_.parseAssignmentList(arguments, operands_) ||
+        p_.parseOptionalColonTypeList(types) || Resolve(types, types)) {
+      return failure();
+    }
+    for (auto [argument, type] : llvm::zip(arguments, types)) {
+      argument.type = type;
+    }
+    return failure(p_.parseOptionalAttrDictWithKeyword(state_.attributes) ||
+                   p_.parseKeyword("cond") ||
+                   p_.parseRegion(*state_.addRegion(), arguments) ||
+                   p_.parseKeyword("do") ||
+                   p_.parseRegion(*state_.addRegion(), arguments));
+  }
+
+  // @mesh = <["x"=1]>
+  ParseResult ParseMesh() {
+    mlir::StringAttr name;
+    return failure(p_.parseSymbolName(name) || p_.parseEqual() ||
+                   p_.parseLess() || SkipAngled(p_) || ParseAttributes());
+  }
+
+  // (%x) in_shardings=[...] out_shardings=[...] manual_axes={...} (%a: T) {...}
+  ParseResult ParseManualComputation() {
+    Arguments arguments;
+    return failure(p_.parseOperandList(operands_, Delimiter::Paren) ||
+                   ParseItem() || ParseItem() || ParseItem() ||
+                   p_.parseArgumentList(arguments, Delimiter::Paren, true) ||
+                   p_.parseRegion(*state_.addRegion(), arguments) ||
+                   ParseAttributesAndTypes());
+  }
+
+  OpAsmParser& p_;
+  mlir::OperationState& state_;
+  mlir::OpBuilder builder_;
+  StringRef name_;
+  SmallVector<OpAsmParser::UnresolvedOperand> operands_;
+  int unnamed_ = 0;
+};
+
+ParseResult ParseOp(OpAsmParser& parser, mlir::OperationState& state) {
+  return OpParser(parser, state).Parse();
+}
+
+// <name = value, ...>
+Attribute ParseStruct(AsmParser& p) {
+  mlir::NamedAttrList fields;
+  const auto field = [&]() -> ParseResult {
+    StringRef name;
+    Attribute value;
+    if (p.parseKeyword(&name) || p.parseEqual() || ParseValue(p, value)) {
+      return failure();
+    }
+    fields.set(name, value);
+    return success();
+  };
+  if (p.parseCommaSeparatedList(Delimiter::LessGreater, field)) return {};
+  return fields.getDictionary(p.getContext());
+}
+
+class LooseDialect : public mlir::Dialect {
+ public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(LooseDialect)
+
+  LooseDialect(StringRef name, mlir::MLIRContext* context)
+      : Dialect(name, context, mlir::TypeID::get<LooseDialect>()) {
+    allowUnknownOperations();
+    allowUnknownTypes();
+  }
+
+  std::optional<ParseOpHook> getParseOperationHook(StringRef) const override {
+    return ParseOpHook(ParseOp);
+  }
+
+  Attribute parseAttribute(mlir::DialectAsmParser& p, Type) const override {
+    StringRef word;
+    if (Parsed(p.parseOptionalKeyword(
+            &word, {"dot", "gather", "scatter", "output_operand_alias"}))) {
+      return ParseStruct(p);
+    }
+    if (Parsed(p.parseOptionalKeyword(
+            &word, {"comparison_direction", "comparison_type"}))) {
+      if (p.parseKeyword(&word)) return {};
+      return mlir::StringAttr::get(getContext(), word);
+    }
+    return mlir::UnitAttr::get(getContext());
+  }
+};
+
+}  // namespace
+
+void LoadDialects(mlir::MLIRContext& context) {
+  context.allowUnregisteredDialects();
+  context.loadDialect<mlir::func::FuncDialect>();
+  for (const char* name : {"stablehlo", "chlo", "sdy"}) {
+    context.getOrLoadDialect(name, mlir::TypeID::get<LooseDialect>(), [&] {
+      return std::make_unique<LooseDialect>(name, &context);
+    });
+  }
+}
+
+}  // namespace kcall

@@ -1,0 +1,104 @@
+// A module as it was written, in MLIR's generic form but free of MLIR. Text and
+// bytecode are both read into this, and one converter makes the graph from it.
+// Ops and attributes have their StableHLO names, and nothing is verified yet.
+
+#ifndef KCALL_COMPILER_IMPORT_SYNTAX_H_
+#define KCALL_COMPILER_IMPORT_SYNTAX_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "compiler/ir/graph.h"
+
+namespace kcall::syntax {
+
+struct Type;
+using TypePtr = std::shared_ptr<const Type>;
+
+// A tensor or a tuple. A token carries no data, and so is an empty tuple.
+struct Type {
+  std::optional<TensorType> tensor;  // A `?` is kUnknownDim.
+  std::vector<TypePtr> elements;
+  int64_t tensor_count = 0;
+  int64_t weight = 1;  // How many types this one is made of.
+  // Why kcall cannot take this type, which matters only if the module uses it.
+  std::string refusal;
+
+  void AppendTensors(std::vector<TensorType>& tensors) const;
+};
+
+// A negative dimension is a `?`.
+TypePtr TensorOf(DType dtype, absl::Span<const int64_t> dims = {});
+TypePtr TupleOf(std::vector<TypePtr> elements);
+TypePtr UnsupportedType(absl::string_view description);
+
+struct Attr;
+using AttrPtr = std::shared_ptr<const Attr>;
+
+struct Attr {
+  enum class Kind : uint8_t {
+    kOther,
+    kString,  // Also a symbol or an enumerator.
+    kScalar,
+    kTensor,
+    kList,
+    kDictionary,
+  };
+
+  Kind kind = Kind::kOther;
+  // A string, or elements as in a buffer. One element stands for a splat.
+  std::string bytes;
+  // Of a scalar or a tensor; of a function type, the tuple of its results.
+  TypePtr type;
+  std::vector<AttrPtr> items;
+  std::vector<std::string> names;  // Of a dictionary's items.
+
+  void Add(absl::string_view name, AttrPtr item);
+  const Attr* Find(absl::string_view name) const;
+  // Empty if the item is missing or is no string.
+  absl::string_view FindString(absl::string_view name) const;
+  std::optional<int64_t> FindInteger(absl::string_view name) const;
+  // The elements of a small integer or bool scalar, tensor or list.
+  std::optional<std::vector<int64_t>> AsIntegers() const;
+};
+
+AttrPtr StringAttr(absl::string_view text);
+// If `bytes` is not one element or all of them, the attribute is kOther.
+AttrPtr ElementsAttr(Attr::Kind kind, TypePtr type, std::string bytes);
+
+// Bools from one bit each, lowest first, to one byte each.
+std::string UnpackBits(absl::string_view packed, int64_t count);
+
+// Values are numbered across the whole module.
+struct Definition {
+  int id = 0;
+  TypePtr type;
+  std::string name;  // Of a function's argument, where the module says.
+};
+
+struct Op;
+
+// Every region has exactly one block.
+struct Block {
+  std::vector<Definition> arguments;
+  std::vector<Op> ops;
+};
+
+struct Op {
+  std::string name;
+  std::vector<int> operands;
+  std::vector<Definition> results;
+  // With the fields of dot's, gather's and scatter's dimension numbers.
+  Attr attributes{Attr::Kind::kDictionary};
+  std::vector<Block> regions;
+  std::shared_ptr<const Location> location;
+};
+
+}  // namespace kcall::syntax
+
+#endif  // KCALL_COMPILER_IMPORT_SYNTAX_H_

@@ -1,0 +1,301 @@
+#include "compiler/import/text_reader.h"
+
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "compiler/import/mlir_dialects.h"
+#include "compiler/import/text_screen.h"
+#include "compiler/ir/verify.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/SourceMgr.h"
+#include "mlir/AsmParser/AsmParser.h"
+#include "mlir/AsmParser/AsmParserState.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Operation.h"
+#include "support/status.h"
+
+namespace kcall {
+namespace {
+
+using llvm::dyn_cast;
+using Kind = syntax::Attr::Kind;
+
+// Tells MLIR's positions in the text from those that the text quotes.
+constexpr llvm::StringRef kBufferName = "<kcall source>";
+constexpr size_t kLongestQuotation = 200;
+
+template <typename Printable>
+std::string Quote(const Printable& printable) {
+  std::string text;
+  llvm::raw_string_ostream(text) << printable;
+  if (text.size() <= kLongestQuotation) return text;
+  return text.substr(0, kLongestQuotation) + "...";
+}
+
+absl::string_view View(llvm::StringRef text) {
+  return {text.data(), text.size()};
+}
+
+std::optional<DType> ElementType(mlir::Type type) {
+  if (const auto pair = dyn_cast<mlir::ComplexType>(type)) {
+    if (pair.getElementType().isF32()) return DType::kC64;
+    if (pair.getElementType().isF64()) return DType::kC128;
+  }
+  if (type.isInteger(1)) return DType::kBool;
+  if (type.isIndex()) return DType::kI64;
+  for (DType dtype : {DType::kI8, DType::kI16, DType::kI32, DType::kI64}) {
+    if (type.isInteger(BitWidth(dtype))) {
+      return type.isUnsignedInteger() ? UnsignedLike(dtype) : dtype;
+    }
+  }
+  if (llvm::isa<mlir::Float8E4M3FNType>(type)) return DType::kF8E4M3FN;
+  if (llvm::isa<mlir::Float8E5M2Type>(type)) return DType::kF8E5M2;
+  if (type.isF16()) return DType::kF16;
+  if (type.isBF16()) return DType::kBF16;
+  if (type.isF32()) return DType::kF32;
+  if (type.isF64()) return DType::kF64;
+  return std::nullopt;
+}
+
+syntax::TypePtr TensorOf(mlir::Type element, llvm::ArrayRef<int64_t> dims) {
+  const std::optional<DType> dtype = ElementType(element);
+  if (!dtype) return syntax::UnsupportedType(Quote(element));
+  return syntax::TensorOf(*dtype, {dims.data(), dims.size()});
+}
+
+std::optional<TensorType> AsTensor(mlir::Type type) {
+  const auto tensor = dyn_cast<mlir::RankedTensorType>(type);
+  if (!tensor) return std::nullopt;
+  return TensorOf(tensor.getElementType(), tensor.getShape())->tensor;
+}
+
+// The innermost frame of the Python stack that JAX recorded.
+std::string Origin(mlir::Location location) {
+  if (const auto name = dyn_cast<mlir::NameLoc>(location)) {
+    return Origin(name.getChildLoc());
+  }
+  if (const auto call = dyn_cast<mlir::CallSiteLoc>(location)) {
+    return Origin(call.getCallee());
+  }
+  if (const auto fused = dyn_cast<mlir::FusedLoc>(location)) {
+    return fused.getLocations().empty() ? "" : Origin(fused.getLocations()[0]);
+  }
+  const auto place = dyn_cast<mlir::FileLineColRange>(location);
+  if (!place || place.getFilename() == kBufferName) return "";
+  return absl::StrCat(View(place.getFilename()), ":", place.getStartLine(), ":",
+                      place.getStartColumn());
+}
+
+// Copies MLIR's ops into kcall's own form. ScreenText has bounded the depth.
+class Copier {
+ public:
+  Copier(const llvm::SourceMgr& sources, const mlir::AsmParserState& positions,
+         const std::string& file_name)
+      : sources_(sources), positions_(positions), file_name_(file_name) {}
+
+  absl::StatusOr<syntax::Block> Copy(
+      mlir::Block& block, const std::shared_ptr<const Location>& around) {
+    syntax::Block copy;
+    for (mlir::BlockArgument argument : block.getArguments()) {
+      copy.arguments.push_back(Define(argument));
+      if (const auto name = dyn_cast<mlir::NameLoc>(argument.getLoc())) {
+        copy.arguments.back().name = name.getName().str();
+      }
+    }
+    for (mlir::Operation& op : block) {
+      KCALL_ASSIGN_OR_RETURN(copy.ops.emplace_back(), Copy(op, around));
+    }
+    return copy;
+  }
+
+ private:
+  absl::StatusOr<syntax::Op> Copy(
+      mlir::Operation& op, const std::shared_ptr<const Location>& around) {
+    syntax::Op copy{op.getName().getStringRef().str()};
+    copy.location = Locate(op, around);
+    for (mlir::Value operand : op.getOperands()) {
+      copy.operands.push_back(Id(operand));
+    }
+    for (mlir::Value result : op.getResults()) {
+      copy.results.push_back(Define(result));
+    }
+    AddAttributes(op.getPropertiesAsAttribute(), copy.attributes);
+    AddAttributes(op.getRawDictionaryAttrs(), copy.attributes);
+    for (mlir::Region& region : op.getRegions()) {
+      if (region.empty()) continue;
+      if (!region.hasOneBlock()) {
+        return AtLocation(copy.location.get(),
+                          InvalidArgument("a region must be a single block"));
+      }
+      KCALL_ASSIGN_OR_RETURN(copy.regions.emplace_back(),
+                             Copy(region.front(), copy.location));
+    }
+    return copy;
+  }
+
+  std::shared_ptr<const Location> Locate(
+      mlir::Operation& op, const std::shared_ptr<const Location>& around) {
+    const auto* definition = positions_.getOpDef(&op);
+    if (definition == nullptr) return around;
+    const auto [line, column] =
+        sources_.getLineAndColumn(definition->loc.Start);
+    return std::make_shared<Location>(
+        Location{file_name_, static_cast<int>(line), static_cast<int>(column),
+                 Origin(op.getLoc())});
+  }
+
+  int Id(mlir::Value value) {
+    return ids_.try_emplace(value, ids_.size()).first->second;
+  }
+
+  syntax::Definition Define(mlir::Value value) {
+    return {Id(value), Copy(value.getType())};
+  }
+
+  void AddAttributes(mlir::Attribute attributes, syntax::Attr& to) {
+    const auto dictionary =
+        llvm::dyn_cast_or_null<mlir::DictionaryAttr>(attributes);
+    if (!dictionary) return;
+    for (mlir::NamedAttribute item : dictionary) {
+      if (item.getName().strref().ends_with("dimension_numbers")) {
+        AddAttributes(item.getValue(), to);
+      } else {
+        to.Add(View(item.getName()), Copy(item.getValue()));
+      }
+    }
+  }
+
+  // MLIR's types and attributes are shared, and so are their copies.
+  template <typename Original, typename Copied>
+  Copied Shared(Original original, llvm::DenseMap<Original, Copied>& copies) {
+    if (Copied known = copies.lookup(original)) return known;
+    Copied copy = Make(original);
+    return copies[original] = copy;
+  }
+  syntax::TypePtr Copy(mlir::Type type) { return Shared(type, types_); }
+  syntax::AttrPtr Copy(mlir::Attribute attr) { return Shared(attr, attrs_); }
+
+  syntax::TypePtr Make(mlir::Type type) {
+    if (const auto tensor = dyn_cast<mlir::RankedTensorType>(type)) {
+      if (tensor.getEncoding()) {
+        return syntax::UnsupportedType("a tensor with bounds or an encoding");
+      }
+      return TensorOf(tensor.getElementType(), tensor.getShape());
+    }
+    if (const auto tuple = dyn_cast<mlir::TupleType>(type)) {
+      std::vector<syntax::TypePtr> elements;
+      for (mlir::Type element : tuple) elements.push_back(Copy(element));
+      return syntax::TupleOf(std::move(elements));
+    }
+    const auto opaque = dyn_cast<mlir::OpaqueType>(type);
+    if (opaque && opaque.getTypeData() == "token") return syntax::TupleOf({});
+    return syntax::UnsupportedType(Quote(type));
+  }
+
+  static syntax::AttrPtr MakeScalar(mlir::Type type, const llvm::APInt& bits) {
+    return syntax::ElementsAttr(
+        Kind::kScalar, TensorOf(type, {}),
+        std::string(reinterpret_cast<const char*>(bits.getRawData()),
+                    (bits.getBitWidth() + 7) / 8));
+  }
+
+  syntax::AttrPtr Make(mlir::Attribute attr) {
+    if (const auto text = dyn_cast<mlir::StringAttr>(attr)) {
+      return syntax::StringAttr(View(text));
+    }
+    if (const auto symbol = dyn_cast<mlir::FlatSymbolRefAttr>(attr)) {
+      return syntax::StringAttr(View(symbol.getValue()));
+    }
+    if (const auto integer = dyn_cast<mlir::IntegerAttr>(attr)) {
+      return MakeScalar(integer.getType(), integer.getValue());
+    }
+    if (const auto real = dyn_cast<mlir::FloatAttr>(attr)) {
+      return MakeScalar(real.getType(), real.getValue().bitcastToAPInt());
+    }
+    if (const auto array = dyn_cast<mlir::DenseArrayAttr>(attr)) {
+      return syntax::ElementsAttr(
+          Kind::kTensor, TensorOf(array.getElementType(), {array.size()}),
+          {array.getRawData().begin(), array.getRawData().end()});
+    }
+    if (const auto dense = dyn_cast<mlir::DenseIntOrFPElementsAttr>(attr)) {
+      std::string bytes(dense.getRawData().begin(), dense.getRawData().end());
+      if (dense.getElementType().isInteger(1) && !dense.isSplat()) {
+        bytes = syntax::UnpackBits(bytes, dense.size());
+      }
+      return syntax::ElementsAttr(Kind::kTensor, Copy(dense.getType()),
+                                  std::move(bytes));
+    }
+    syntax::Attr copy;
+    if (const auto list = dyn_cast<mlir::ArrayAttr>(attr)) {
+      copy.kind = Kind::kList;
+      for (mlir::Attribute item : list) copy.items.push_back(Copy(item));
+    } else if (const auto dictionary = dyn_cast<mlir::DictionaryAttr>(attr)) {
+      copy.kind = Kind::kDictionary;
+      for (mlir::NamedAttribute item : dictionary) {
+        copy.Add(View(item.getName()), Copy(item.getValue()));
+      }
+    } else if (const auto held = dyn_cast<mlir::TypeAttr>(attr)) {
+      if (const auto function = dyn_cast<mlir::FunctionType>(held.getValue())) {
+        copy.type = Copy(
+            mlir::TupleType::get(attr.getContext(), function.getResults()));
+      }
+    }
+    return std::make_shared<syntax::Attr>(std::move(copy));
+  }
+
+  const llvm::SourceMgr& sources_;
+  const mlir::AsmParserState& positions_;
+  const std::string& file_name_;
+  llvm::DenseMap<mlir::Value, int> ids_;
+  llvm::DenseMap<mlir::Type, syntax::TypePtr> types_;
+  llvm::DenseMap<mlir::Attribute, syntax::AttrPtr> attrs_;
+};
+
+absl::Status ToStatus(mlir::Diagnostic& diagnostic,
+                      const std::string& file_name) {
+  std::string message;
+  for (const mlir::DiagnosticArgument& part : diagnostic.getArguments()) {
+    const bool is_type = part.getKind() ==
+                         mlir::DiagnosticArgument::DiagnosticArgumentKind::Type;
+    const auto tensor = is_type ? AsTensor(part.getAsType()) : std::nullopt;
+    message += tensor ? Spell(*tensor) : Quote(part);
+  }
+  Location location{file_name, 1, 1};
+  const auto place = dyn_cast<mlir::FileLineColLoc>(diagnostic.getLocation());
+  if (place && place.getFilename() == kBufferName) {
+    location.line = static_cast<int>(place.getLine());
+    location.column = static_cast<int>(place.getColumn());
+  }
+  return AtLocation(&location, absl::InvalidArgumentError(message));
+}
+
+}  // namespace
+
+absl::StatusOr<syntax::Block> ReadText(absl::string_view source,
+                                       const std::string& file_name) {
+  KCALL_ASSIGN_OR_RETURN(const std::string text, ScreenText(source, file_name));
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(
+      llvm::MemoryBuffer::getMemBuffer(text, kBufferName), llvm::SMLoc());
+
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  LoadDialects(context);
+  context.printOpOnDiagnostic(false);
+  absl::Status error;
+  context.getDiagEngine().registerHandler([&](mlir::Diagnostic& diagnostic) {
+    error.Update(ToStatus(diagnostic, file_name));
+  });
+
+  mlir::Block top;
+  mlir::AsmParserState positions;
+  const mlir::ParserConfig config(&context, /*verifyAfterParse=*/false);
+  const auto start = std::make_shared<Location>(Location{file_name, 1, 1});
+  if (mlir::parseAsmSourceFile(sources, &top, config, &positions).failed()) {
+    error.Update(AtLocation(start.get(), InvalidArgument("not StableHLO")));
+    return error;
+  }
+  return Copier(sources, positions, file_name).Copy(top, start);
+}
+
+}  // namespace kcall
