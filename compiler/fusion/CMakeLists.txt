@@ -1,0 +1,10 @@
+kcall_library(kcall_fusion
+  SOURCES
+    fuse.cc
+    fusion.cc
+    indexing.cc
+    legality.cc
+    space.cc
+    split.cc
+    stages.cc
+  DEPS kcall_ir)

@@ -1,0 +1,263 @@
+// The greedy search for fusions: each stage, in order, joins the kernels that
+// feed it and then those that read what it reads.
+
+#include <algorithm>
+#include <queue>
+#include <set>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/fusion/fusion.h"
+#include "compiler/fusion/indexing.h"
+#include "compiler/fusion/legality.h"
+
+namespace kcall {
+namespace {
+
+// Both keep the search linear in the size of the graph.
+constexpr int kMaxSiblings = 4;
+constexpr int kMaxPathSearch = 256;
+
+// Kernels with nothing in common share a launch only if it is much of their
+// time.
+constexpr int64_t kSmallKernelElements = 1 << 21;
+constexpr int kSmallKernelCost = 64;
+
+class Fuser {
+ public:
+  Fuser(const Graph& graph, const Target& target)
+      : graph_(graph), target_(target), stages_(FindStages(graph)) {}
+
+  std::vector<Fusion> Run() {
+    for (const Stage& stage : stages_) {
+      const int id = AddVertex(stage);
+      JoinProducers(id);
+      JoinSiblings(id);
+    }
+    JoinSmallKernels();
+    return Finish();
+  }
+
+ private:
+  // A group, named by its first stage, in the graph of groups.
+  struct Vertex {
+    Group group;
+    int merged_into;
+    std::set<int> producers;
+    std::set<int> consumers;
+    int rank = 0;  // Above that of every producer.
+    std::string note;
+  };
+
+  int Find(int id) {
+    while (vertices_[id].merged_into != id) {
+      id = vertices_[id].merged_into =
+          vertices_[vertices_[id].merged_into].merged_into;
+    }
+    return id;
+  }
+
+  static Values Sources(const Stage& stage) {
+    Values sources;
+    for (const Read& read : stage.reads) sources.push_back(read.source);
+    for (Value value : BufferOperands(stage)) sources.push_back(Storage(value));
+    return sources;
+  }
+
+  int AddVertex(const Stage& stage) {
+    const int id = static_cast<int>(vertices_.size());
+    vertices_.push_back({Group(stage), id});
+    for (Value source : Sources(stage)) {
+      const auto it = stage_ids_.find(source.node);
+      if (it != stage_ids_.end()) AddEdge(Find(it->second), id);
+    }
+    if (stage.node->has_side_effect()) {
+      if (last_side_effect_) AddEdge(*last_side_effect_, id);
+      last_side_effect_ = id;
+    }
+    return stage_ids_[stage.node] = id;
+  }
+
+  void AddEdge(int producer, int consumer) {
+    if (producer == consumer) return;
+    vertices_[producer].consumers.insert(consumer);
+    vertices_[consumer].producers.insert(producer);
+    std::vector<std::pair<int, int>> pending = {{producer, consumer}};
+    while (!pending.empty()) {
+      const auto [from, to] = pending.back();
+      pending.pop_back();
+      if (vertices_[to].rank > vertices_[from].rank) continue;
+      vertices_[to].rank = vertices_[from].rank + 1;
+      for (int next : vertices_[to].consumers) pending.emplace_back(to, next);
+    }
+  }
+
+  // Whether some third group may have to run after one and before the other.
+  bool MayHavePathBetween(int a, int b) const {
+    if (vertices_[a].rank > vertices_[b].rank) std::swap(a, b);
+    absl::flat_hash_set<int> seen;
+    std::vector<int> pending = {b};
+    while (!pending.empty()) {
+      const int id = pending.back();
+      pending.pop_back();
+      for (int producer : vertices_[id].producers) {
+        if (producer == a && id != b) return true;
+        if (vertices_[producer].rank <= vertices_[a].rank) continue;
+        if (seen.insert(producer).second) pending.push_back(producer);
+      }
+      if (seen.size() > kMaxPathSearch) return true;
+    }
+    return false;
+  }
+
+  absl::Status Join(int a, int b) {
+    std::tie(a, b) = std::minmax({Find(a), Find(b)});
+    if (a == b) return absl::OkStatus();
+    absl::StatusOr<Group> merged =
+        Merge(vertices_[a].group, vertices_[b].group, target_);
+    if (!merged.ok()) return merged.status();
+    if (MayHavePathBetween(a, b)) {
+      return absl::FailedPreconditionError("another step must run in between");
+    }
+    Vertex& gone = vertices_[b];
+    gone.merged_into = a;
+    gone.group.members = {};
+    vertices_[a].group = *std::move(merged);
+    if (vertices_[a].note.empty()) vertices_[a].note = gone.note;
+    for (int id : gone.producers) vertices_[id].consumers.erase(b);
+    for (int id : gone.consumers) vertices_[id].producers.erase(b);
+    for (int id : gone.producers) AddEdge(id, a);
+    for (int id : gone.consumers) AddEdge(a, id);
+    return absl::OkStatus();
+  }
+
+  void JoinProducers(int id) {
+    // Joining a late producer can clear the way to an early one.
+    std::vector<int> producers(vertices_[id].producers.begin(),
+                               vertices_[id].producers.end());
+    std::ranges::sort(producers, std::greater(), [&](int other) {
+      return std::pair(vertices_[other].rank, other);
+    });
+    for (int producer : producers) {
+      const absl::Status status = Join(producer, id);
+      std::string& note = vertices_[Find(id)].note;
+      if (status.ok() || !note.empty()) continue;
+      note = absl::StrCat(Name(stages_[id].node->op), " is apart from ",
+                          Name(stages_[producer].node->op), ": ",
+                          status.message());
+    }
+  }
+
+  void JoinSiblings(int id) {
+    for (const Read& read : stages_[id].reads) {
+      if (!read.aligned) continue;
+      std::vector<int>& readers = readers_[read.source];
+      for (int reader : readers) Join(reader, id).IgnoreError();
+      std::erase_if(readers,
+                    [&](int other) { return Find(other) == Find(id); });
+      readers.push_back(id);
+      if (readers.size() > kMaxSiblings) readers.erase(readers.begin());
+    }
+  }
+
+  bool IsSmall(const Group& group) const {
+    int cost = 0;
+    for (const auto& member : group.members) cost += member.stage->cost;
+    return cost <= kSmallKernelCost &&
+           Estimate(group.domain.elements) <= kSmallKernelElements;
+  }
+
+  void JoinSmallKernels() {
+    absl::flat_hash_map<std::pair<Expr, Expr>, int> latest;
+    for (int id = 0; id < vertices_.size(); ++id) {
+      const Group& group = vertices_[id].group;
+      if (Find(id) != id || !group.is_kernel() || !IsSmall(group)) continue;
+      const Domain& domain = group.domain;
+      const Expr length = domain.space ? domain.space->length : 0;
+      int& other =
+          latest.try_emplace({domain.elements, length}, id).first->second;
+      const Group& earlier = vertices_[Find(other)].group;
+      if (IsSmall(earlier) && earlier.domain == domain) {
+        Join(other, id).IgnoreError();
+      }
+      other = id;
+    }
+  }
+
+  // As near to the graph's own order as the edges allow.
+  std::vector<int> Order() {
+    std::vector<int> order;
+    std::vector<size_t> waiting(vertices_.size());
+    std::priority_queue<int, std::vector<int>, std::greater<>> ready;
+    for (int id = 0; id < vertices_.size(); ++id) {
+      waiting[id] = vertices_[id].producers.size();
+      if (Find(id) == id && waiting[id] == 0) ready.push(id);
+    }
+    while (!ready.empty()) {
+      order.push_back(ready.top());
+      ready.pop();
+      for (int consumer : vertices_[order.back()].consumers) {
+        if (--waiting[consumer] == 0) ready.push(consumer);
+      }
+    }
+    return order;
+  }
+
+  bool IsIn(Value value, int id) {
+    const auto it = stage_ids_.find(value.node);
+    return it != stage_ids_.end() && Find(it->second) == id;
+  }
+
+  std::vector<Fusion> Finish() {
+    absl::flat_hash_set<Value> needed_elsewhere;
+    for (Value result : graph_.results)
+      needed_elsewhere.insert(Storage(result));
+    for (int id = 0; id < stages_.size(); ++id) {
+      for (Value source : Sources(stages_[id])) {
+        if (!IsIn(source, Find(id))) needed_elsewhere.insert(source);
+      }
+    }
+
+    std::vector<Fusion> fusions;
+    for (int id : Order()) {
+      const Group& group = vertices_[id].group;
+      Fusion& fusion = fusions.emplace_back();
+      fusion.domain = group.domain;
+      fusion.note = vertices_[id].note;
+      for (const Group::Member& member : group.members) {
+        Stage& stage = fusion.stages.emplace_back(*member.stage);
+        stage.per_line = member.per_line;
+        stage.phase = member.phase;
+        for (const Read& read : stage.reads) {
+          if (!IsIn(read.source, id) && !fusion.IsInput(read.source)) {
+            fusion.inputs.push_back(read.source);
+          }
+        }
+        for (Value result : stage.node->results()) {
+          if (!group.is_kernel() || needed_elsewhere.contains(result) ||
+              stage.kind == Stage::Kind::kPartialReduce) {
+            fusion.outputs.push_back(result);
+          }
+        }
+      }
+    }
+    return fusions;
+  }
+
+  const Graph& graph_;
+  const Target& target_;
+  const std::vector<Stage> stages_;
+  std::vector<Vertex> vertices_;  // One for each stage so far.
+  absl::flat_hash_map<const Node*, int> stage_ids_;
+  absl::flat_hash_map<Value, std::vector<int>> readers_;
+  std::optional<int> last_side_effect_;
+};
+
+}  // namespace
+
+std::vector<Fusion> Fuse(const Graph& graph, const Target& target) {
+  return Fuser(graph, target).Run();
+}
+
+}  // namespace kcall

@@ -1,0 +1,156 @@
+#include "compiler/fusion/legality.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "support/status.h"
+
+namespace kcall {
+namespace {
+
+using Member = Group::Member;
+
+// LLVM and ptxas take more than linear time in a kernel's size.
+constexpr int kMaxCost = 1500;
+constexpr int kMaxStages = 128;
+constexpr int kMaxInputs = 48;
+// A row that is too long to keep is computed again in each phase.
+constexpr int kMaxPhases = 8;
+// A GPU thread keeps its share of a row's column partials in registers.
+constexpr int64_t kMaxGpuRowWithPartials = 8192;
+
+absl::Status Refuse(absl::string_view reason) {
+  return absl::FailedPreconditionError(reason);
+}
+
+absl::Status CheckColumnPartials(const Space& rows, const Space& columns,
+                                 const Target& target) {
+  if (rows != Space{columns.outer * columns.length, columns.inner}) {
+    return Refuse("they reduce along different axes");
+  }
+  if (target.is_gpu() && !IsNonNegative(kMaxGpuRowWithPartials - rows.length)) {
+    return Refuse("the rows may be too long to carry column sums");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Domain> MergeDomains(const Domain& a, const Domain& b,
+                                    const Target& target) {
+  if ((a.space && b.space && a.space != b.space) ||
+      (a.chunking && b.chunking && a.chunking != b.chunking)) {
+    return Refuse("they reduce along different axes");
+  }
+  const Domain merged{a.is_flat() ? b.elements : a.elements,
+                      a.space ? a.space : b.space,
+                      a.chunking ? a.chunking : b.chunking};
+  if (merged.space && merged.chunking) {
+    KCALL_RETURN_IF_ERROR(
+        CheckColumnPartials(*merged.space, merged.chunking->space, target));
+  }
+  for (const Domain* part : {&a, &b}) {
+    if (part->elements != merged.elements &&
+        !(merged.space && part->elements == merged.space->lines())) {
+      return Refuse("their shapes differ");
+    }
+  }
+  return merged;
+}
+
+bool ReadsOwnLine(const Read& read, const Space& space) {
+  const Expr outer = Expr::Variable(1, space.outer);
+  const Expr along = Expr::Variable(2, space.length);
+  const Expr inner = Expr::Variable(3, space.inner);
+  const Expr element = (outer * space.length + along) * space.inner + inner;
+  return read.position && read.At(element) == outer * space.inner + inner;
+}
+
+absl::Status CheckRead(const Member& reader, const Read& read,
+                       const Member& source, const Domain& domain) {
+  if (source.stage->kind == Stage::Kind::kPartialReduce) {
+    return Refuse("it finishes a reduction that is split over blocks");
+  }
+  const bool source_per_line =
+      source.per_line || source.stage->kind == Stage::Kind::kReduce;
+  const bool local = source_per_line == reader.per_line
+                         ? read.aligned
+                         : source_per_line && ReadsOwnLine(read, *domain.space);
+  return local ? absl::OkStatus()
+               : Refuse("it reads elements that other threads compute");
+}
+
+// Checks the reads between the two parts, and gives each member its phase.
+absl::Status Connect(Group& group,
+                     const absl::flat_hash_set<const Stage*>& first_part) {
+  absl::flat_hash_map<const Node*, const Member*> members;
+  absl::flat_hash_set<Value> inputs;
+  int cost = 0;
+  for (Member& member : group.members) {
+    member.phase = 0;
+    for (const Read& read : member.stage->reads) {
+      const auto it = members.find(read.source.node);
+      if (it == members.end()) {
+        inputs.insert(read.source);
+        continue;
+      }
+      const Member& source = *it->second;
+      if (first_part.contains(source.stage) !=
+          first_part.contains(member.stage)) {
+        KCALL_RETURN_IF_ERROR(CheckRead(member, read, source, group.domain));
+      }
+      const bool waits = source.stage->kind == Stage::Kind::kReduce;
+      member.phase = std::max(member.phase, source.phase + (waits ? 1 : 0));
+    }
+    members[member.stage->node] = &member;
+    cost += member.stage->cost;
+    if (member.phase >= kMaxPhases || cost > kMaxCost ||
+        inputs.size() > kMaxInputs || members.size() > kMaxStages) {
+      return Refuse("the kernel would be too large");
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Group::Group(const Stage& stage)
+    : members{{&stage}}, domain{Product(stage.dims)} {
+  const Node& node = *stage.node;
+  if (stage.kind == Stage::Kind::kPartialReduce) {
+    domain.chunking = {SpaceOf(node), node.get<PartialReduceAttrs>().chunk};
+  } else if (stage.kind == Stage::Kind::kReduce ||
+             stage.kind == Stage::Kind::kScan) {
+    domain.space = SpaceOf(node);
+  }
+}
+
+bool Group::is_kernel() const {
+  const Stage::Kind kind = members.front().stage->kind;
+  return kind != Stage::Kind::kUpdate && kind != Stage::Kind::kHost;
+}
+
+absl::StatusOr<Group> Merge(const Group& a, const Group& b,
+                            const Target& target) {
+  if (!a.is_kernel() || !b.is_kernel()) {
+    return Refuse("updates, loops, branches and custom calls run alone");
+  }
+  Group merged = a;
+  KCALL_ASSIGN_OR_RETURN(merged.domain,
+                         MergeDomains(a.domain, b.domain, target));
+  merged.members.clear();
+  for (const Group* part : {&a, &b}) {
+    for (Member member : part->members) {
+      member.per_line |= part->domain.elements != merged.domain.elements;
+      merged.members.push_back(member);
+    }
+  }
+  std::ranges::sort(merged.members, {}, [](const Member& member) {
+    return member.stage->node->id;
+  });
+  absl::flat_hash_set<const Stage*> first_part;
+  for (const Member& member : a.members) first_part.insert(member.stage);
+  KCALL_RETURN_IF_ERROR(Connect(merged, first_part));
+  return merged;
+}
+
+}  // namespace kcall

@@ -1,0 +1,41 @@
+#include "compiler/fusion/space.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+
+namespace kcall {
+
+std::string Space::ToString() const {
+  return absl::StrCat(outer.ToString(), " x ", length.ToString(),
+                      has_rows() ? "" : " x " + inner.ToString());
+}
+
+Space SpaceOf(const Node& node) {
+  const Axes axes = node.op == Op::kScan ? Axes{node.get<AxisAttrs>().axis}
+                    : node.op == Op::kReduce
+                        ? node.get<ReduceAttrs>().axes
+                        : node.get<PartialReduceAttrs>().axes;
+  const absl::Span<const Expr> dims = node.operands[0].dims();
+  return {Product(dims.first(axes.front())),
+          Product(dims.subspan(axes.front(), axes.size())),
+          Product(dims.subspan(axes.back() + 1))};
+}
+
+bool IsParallelReduce(const Node& node) {
+  if (node.op != Op::kReduce) return false;
+  const auto& reduce = node.get<ReduceAttrs>();
+  return reduce.reorderable && !reduce.axes.empty();
+}
+
+int64_t Estimate(const Expr& size, int64_t symbol_value) {
+  const Expr value = Substitute(size, [&](const Atom& symbol) {
+    return std::optional<Expr>(std::max(symbol_value, symbol.a.constant()));
+  });
+  // Products of many symbols can wrap.
+  constexpr int64_t kHuge = int64_t{1} << 40;
+  const bool wrapped = value.constant() <= 0 && !size.is_constant();
+  return wrapped ? kHuge : std::min(value.constant(), kHuge);
+}
+
+}  // namespace kcall

@@ -1,0 +1,40 @@
+// Any reduction or scan over adjacent axes sees its input as three: those
+// before, those it runs along, and those after.
+
+#ifndef KCALL_COMPILER_FUSION_SPACE_H_
+#define KCALL_COMPILER_FUSION_SPACE_H_
+
+#include <cstdint>
+#include <string>
+
+#include "compiler/ir/graph.h"
+
+namespace kcall {
+
+// A line is the `length` elements that share an outer and an inner index. With
+// no inner axis, lines are rows; otherwise they are columns.
+struct Space {
+  Expr outer = 1;
+  Expr length = 1;
+  Expr inner = 1;
+
+  bool has_rows() const { return inner == 1; }
+  Expr lines() const { return outer * inner; }
+  Expr elements() const { return lines() * length; }
+  std::string ToString() const;
+
+  bool operator==(const Space&) const = default;
+};
+
+// Of a reorderable reduce, a partial reduce or a scan.
+Space SpaceOf(const Node& node);
+
+// Whether threads and lanes may share the work on one of the node's results.
+bool IsParallelReduce(const Node& node);
+
+// A size for heuristics to work with, where each symbol is `symbol_value`.
+int64_t Estimate(const Expr& size, int64_t symbol_value = 1024);
+
+}  // namespace kcall
+
+#endif  // KCALL_COMPILER_FUSION_SPACE_H_

@@ -1,0 +1,20 @@
+// Cuts up operations that are too big for one kernel to do well.
+
+#ifndef KCALL_COMPILER_FUSION_SPLIT_H_
+#define KCALL_COMPILER_FUSION_SPLIT_H_
+
+#include "compiler/ir/graph.h"
+#include "compiler/target.h"
+
+namespace kcall {
+
+// A reduction with too few lines to occupy the machine becomes a partial reduce
+// and a reduce of the partial results. Where it is cut never depends on how
+// many lines a run has, so a line gives the same bits in any batch. A
+// concatenate with more operands than a kernel can take becomes a tree.
+Graph SplitLargeOps(const Graph& graph, const Target& target,
+                    int threshold_divisor);
+
+}  // namespace kcall
+
+#endif  // KCALL_COMPILER_FUSION_SPLIT_H_
