@@ -1,0 +1,27 @@
+kcall_library(kcall_schedule
+  SOURCES
+    cpu_columns.cc
+    cpu_rows.cc
+    cpu_transpose.cc
+    emit/evaluate.cc
+    emit/index_emitter.cc
+    emit/kernel_emitter.cc
+    emit/reducer.cc
+    emit/site.cc
+    emit/sweep.cc
+    emit/team.cc
+    emit/windows.cc
+    gpu_lines.cc
+    gpu_loop.cc
+    gpu_tiling.cc
+    gpu_transpose.cc
+    layout.cc
+    lower.cc
+    plan/buffers.cc
+    plan/in_place.cc
+    plan/planner.cc
+    plan/tables.cc
+    tiles.cc
+    update.cc
+    variants.cc
+  DEPS kcall_fusion kcall_kernel)

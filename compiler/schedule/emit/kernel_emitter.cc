@@ -1,0 +1,131 @@
+#include "compiler/schedule/emit/kernel_emitter.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "absl/strings/str_cat.h"
+
+namespace kcall {
+namespace {
+
+// Leaves room for the positions of lanes that are masked off.
+constexpr int64_t kMaxNarrowExtent = int64_t{1} << 30;
+
+}  // namespace
+
+KernelEmitter::KernelEmitter(const Fusion& fusion, const Target& target,
+                             const ScheduleOptions& options,
+                             VariantRequest request, std::vector<Expr>& sizes)
+    : fusion_(fusion),
+      options_(options),
+      request_(std::move(request)),
+      builder_(request_.name, target, options.fast_math),
+      indices_(builder_, ChooseIndexType(), sizes) {
+  builder_.kernel().is_fallback = request_.is_fallback;
+  for (const Values* values : {&fusion.inputs, &fusion.outputs}) {
+    const bool written = values == &fusion.outputs;
+    for (int i = 0; i < values->size(); ++i) {
+      const Value value = (*values)[i];
+      buffers_[value] = builder_.AddMemory(
+          {absl::StrCat(written ? "out" : "in", i),
+           kernel::Memory::Space::kGlobal, value.dtype(), 0, written});
+    }
+  }
+}
+
+DType KernelEmitter::ChooseIndexType() {
+  if (!target().is_gpu() || is_fallback()) return DType::kI64;
+  for (const Stage& stage : fusion_.stages) {
+    for (const Expr& extent : stage.extents) {
+      if (!Assume(kMaxNarrowExtent - extent)) return DType::kI64;
+    }
+  }
+  return Assume(kMaxNarrowExtent - fusion_.domain.elements) ? DType::kI32
+                                                            : DType::kI64;
+}
+
+int64_t KernelEmitter::Threshold(int64_t size) const {
+  return std::max<int64_t>(size / options_.threshold_divisor, 1);
+}
+
+Expr KernelEmitter::Block(const Expr& blocks) {
+  return indices_.Bind(builder_.BlockId(), blocks);
+}
+
+Expr KernelEmitter::Thread(int threads) {
+  builder_.kernel().threads = threads;
+  return indices_.Bind(builder_.ThreadId(), threads);
+}
+
+const kernel::Memory* KernelEmitter::Buffer(Value value) const {
+  const auto it = buffers_.find(value);
+  return it == buffers_.end() ? nullptr : it->second;
+}
+
+const kernel::Memory* KernelEmitter::AddScratch(kernel::Memory::Space space,
+                                                DType dtype, int64_t elements) {
+  const size_t number = builder_.kernel().memories.size() - buffers_.size();
+  return builder_.AddMemory(
+      {absl::StrCat("scratch", number), space, dtype, elements, true});
+}
+
+bool KernelEmitter::Assume(const Expr& margin) {
+  if (IsNonNegative(margin)) return true;
+  if (is_fallback() || IsNonNegative(-1 - margin)) return false;
+  if (std::ranges::count(assumptions_.margins, margin) == 0) {
+    assumptions_.margins.push_back(margin);
+  }
+  return true;
+}
+
+bool KernelEmitter::AssumeMultiple(const Expr& size, int64_t divisor) {
+  if (IsMultipleOf(Specialize(size), divisor)) return true;
+  if (size.constant() != 0 || size.terms().size() != 1) return false;
+  const Term& term = size.terms()[0];
+  const AtomPtr& atom = term.factors.back();
+  if (atom->kind != Atom::Kind::kSymbol) return false;
+  const Expr symbol = Expr::FromAtom(atom);
+  const int64_t missing = divisor / std::gcd(term.coefficient, divisor);
+  if (!Assume(-Mod(symbol, missing))) return false;
+  round_symbols_[atom->id] = FloorDiv(symbol, missing) * missing;
+  return true;
+}
+
+std::optional<int64_t> KernelEmitter::AssumeAtMost(
+    const Expr& size, absl::Span<const int64_t> limits) {
+  if (size.is_constant()) return size.constant();
+  if (is_fallback() || request_.bucket >= limits.size()) return std::nullopt;
+  assumptions_.uses_bucket = true;
+  const int64_t limit = Threshold(limits[request_.bucket]);
+  return Assume(limit - size) ? std::optional(limit) : std::nullopt;
+}
+
+int KernelEmitter::AssumeAligned(const kernel::Memory& memory,
+                                 const Expr& position, int lanes) {
+  const int width = ByteWidth(memory.dtype);
+  const bool global = memory.space == kernel::Memory::Space::kGlobal;
+  // A CPU's vector accesses take any address.
+  if (global && (!target().is_gpu() || is_fallback())) return width;
+  lanes = std::clamp(target().vector_bytes / width, 1, lanes);
+  while (!IsMultipleOf(position, lanes)) lanes /= 2;
+  if (global && lanes > 1) {
+    const auto& memories = builder_.kernel().memories;
+    const auto it = std::ranges::find(memories, &memory,
+                                      [](const auto& m) { return m.get(); });
+    assumptions_.alignments.resize(buffers_.size(), 1);
+    uint32_t& alignment = assumptions_.alignments[it - memories.begin()];
+    alignment = std::max<uint32_t>(alignment, lanes * width);
+  }
+  return lanes * width;
+}
+
+Expr KernelEmitter::Specialize(const Expr& e) const {
+  if (round_symbols_.empty()) return e;
+  return Substitute(e, [&](const Atom& atom) -> std::optional<Expr> {
+    const auto it = round_symbols_.find(atom.id);
+    if (atom.has_variables || it == round_symbols_.end()) return std::nullopt;
+    return it->second;
+  });
+}
+
+}  // namespace kcall

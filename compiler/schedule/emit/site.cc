@@ -1,0 +1,129 @@
+#include "compiler/schedule/emit/site.h"
+
+#include <numeric>
+
+namespace kcall {
+namespace {
+
+Reg Reversed(Reg value) {
+  std::vector<int> lanes(value.lanes());
+  std::iota(lanes.rbegin(), lanes.rend(), 0);
+  return kernel::Permute({value}, std::move(lanes));
+}
+
+}  // namespace
+
+Guard Guard::And(Reg condition) const {
+  if (!condition) return *this;
+  if (condition.lanes() > 1) return {uniform, Both(lanes, condition), false};
+  return {Both(uniform, condition), lanes, first_is_on};
+}
+
+Site Site::Inner(int lanes) const {
+  Site inner(*emitter_, lanes);
+  inner.outer_ = this;
+  inner.guard_ = guard_;
+  inner.bindings_ = bindings_;
+  return inner;
+}
+
+void Site::Bind(const Expr& variable, const Expr& value) {
+  // A variable with one possible value is just 0.
+  if (const Atom* atom = variable.AsAtom()) bindings_[atom->id] = value;
+}
+
+Expr Site::Resolve(const Expr& e) const {
+  return emitter_->Specialize(
+      Substitute(e, [&](const Atom& atom) -> std::optional<Expr> {
+        const auto it = bindings_.find(atom.id);
+        if (!atom.has_variables || it == bindings_.end()) return std::nullopt;
+        return it->second;
+      }));
+}
+
+Reg Site::Holds(const Expr& margin) const {
+  if (IsNonNegative(margin)) return {};
+  return emitter_->indices().Holds(Resolve(margin), lanes_);
+}
+
+void Site::Restrict(const Expr& margin) {
+  const Reg condition = Holds(margin);
+  if (!condition) return;
+  if (condition.lanes() == 1) {
+    guard_.uniform = Both(guard_.uniform, condition);
+    return;
+  }
+  guard_.lanes = Both(guard_.lanes, condition);
+  const Atom* lane = emitter_->indices().Lane(lanes_).AsAtom();
+  const Expr first = Substitute(Resolve(margin), [&](const Atom& atom) {
+    return &atom == lane ? std::optional<Expr>(0) : std::nullopt;
+  });
+  guard_.uniform = Both(guard_.uniform, emitter_->indices().Holds(first));
+}
+
+Reg Site::Find(Value value) const {
+  if (auto it = stages_.find(value); it != stages_.end()) return it->second;
+  return outer_ != nullptr ? outer_->Find(value) : Reg();
+}
+
+Reg Site::Load(Value value, const Expr& position, const Guard& guard) {
+  for (const Guard* known : {static_cast<const Guard*>(&guard_), &guard}) {
+    const auto it =
+        loaded_.find(std::tuple(value, position, known->uniform.instruction(),
+                                known->lanes.instruction()));
+    if (it != loaded_.end()) return it->second;
+  }
+  const Expr elements = value.type().elements();
+  if (elements == 0) return emitter_->builder().Int(value.dtype(), 0);
+  const bool always_safe = !position.has_variables() &&
+                           IsNonNegative(position) &&
+                           IsNonNegative(elements - 1 - position);
+  const Reg reg =
+      Read(*emitter_->Buffer(value), position, always_safe ? Guard() : guard);
+  return loaded_[{value, position, guard.uniform.instruction(),
+                  guard.lanes.instruction()}] = reg;
+}
+
+void Site::Provide(Value value, const Expr& position, Reg reg) {
+  loaded_[{value, position, guard_.uniform.instruction(),
+           guard_.lanes.instruction()}] = reg;
+}
+
+void Site::Store(Value value, const Expr& position, Reg reg) const {
+  Write(*emitter_->Buffer(value), position, reg, guard_);
+}
+
+kernel::Access Site::Locate(const kernel::Memory& memory, const Expr& address,
+                            const Guard& guard) const {
+  IndexEmitter& indices = emitter_->indices();
+  if (!indices.VariesByLane(address) && guard.first_is_on) {
+    return {&memory, indices.Emit(address), 1, guard.uniform};
+  }
+  const Expr first = address - indices.Lane(lanes_);
+  if (indices.VariesByLane(first)) {
+    return {&memory, Splat(indices.Emit(address), lanes_), lanes_,
+            guard.mask()};
+  }
+  return {&memory, indices.Emit(first), lanes_, guard.mask(),
+          guard.lanes ? 0 : emitter_->AssumeAligned(memory, first, lanes_)};
+}
+
+Reg Site::Read(const kernel::Memory& memory, const Expr& position,
+               const Guard& guard) const {
+  IndexEmitter& indices = emitter_->indices();
+  const Expr address = Resolve(position);
+  const Expr lane = indices.Lane(lanes_);
+  const bool backwards =
+      lanes_ > 1 && !guard.lanes && !indices.VariesByLane(address + lane);
+  const Reg reg = emitter_->builder().Load(Locate(
+      memory, backwards ? address + 2 * lane - (lanes_ - 1) : address, guard));
+  return backwards ? Reversed(reg) : reg;
+}
+
+void Site::Write(const kernel::Memory& memory, const Expr& position, Reg reg,
+                 const Guard& guard) const {
+  const kernel::Access access = Locate(memory, Resolve(position), guard);
+  emitter_->builder().Store(access, Lanes(reg, 0, access.lanes));
+}
+
+}  // namespace kcall

@@ -1,0 +1,95 @@
+// A site is one vector of elements that one thread works on. Graph indices are
+// written in logical variables, whose exact ranges let them simplify; the site
+// says what those are in terms of blocks, threads, loops and lanes. Whether an
+// access is a broadcast, a wide load or a gather then follows from its address.
+
+#ifndef KCALL_COMPILER_SCHEDULE_EMIT_SITE_H_
+#define KCALL_COMPILER_SCHEDULE_EMIT_SITE_H_
+
+#include <optional>
+#include <tuple>
+
+#include "absl/container/flat_hash_map.h"
+#include "compiler/schedule/emit/kernel_emitter.h"
+
+namespace kcall {
+
+// The lanes that may touch memory. An absent part is true.
+struct Guard {
+  Reg uniform;
+  Reg lanes;
+  // Whether the first lane is known to be on in `lanes`.
+  bool first_is_on = true;
+
+  Guard And(Reg condition) const;
+  Reg mask() const { return Both(uniform, lanes); }
+};
+
+class Site {
+ public:
+  Site(KernelEmitter& emitter, int lanes) : emitter_(&emitter), lanes_(lanes) {}
+
+  // A site that sees this one's variables, guard and stages. It must not
+  // outlive this one.
+  Site Inner(int lanes) const;
+
+  KernelEmitter& emitter() const { return *emitter_; }
+  int lanes() const { return lanes_; }
+  const Guard& guard() const { return guard_; }
+
+  void Bind(const Expr& variable, const Expr& value);
+  // `e` without logical variables.
+  Expr Resolve(const Expr& e) const;
+  // As IndexEmitter::Holds.
+  Reg Holds(const Expr& margin) const;
+  // Turns off the lanes, at the vector's end, where `margin` is negative.
+  void Restrict(const Expr& margin);
+
+  // The values of the kernel's own stages, at the one element of each that
+  // fusion lets this site need.
+  void Define(Value value, Reg reg) { stages_[value] = reg; }
+  Reg Find(Value value) const;
+
+  // Each element is loaded once, unless it is provided first.
+  Reg Load(Value value, const Expr& position) {
+    return Load(value, position, guard_);
+  }
+  Reg Load(Value value, const Expr& position, const Guard& guard);
+  void Provide(Value value, const Expr& position, Reg reg);
+  void Store(Value value, const Expr& position, Reg reg) const;
+
+  Reg Read(const kernel::Memory& memory, const Expr& position,
+           const Guard& guard = {}) const;
+  void Write(const kernel::Memory& memory, const Expr& position, Reg reg,
+             const Guard& guard = {}) const;
+
+  // Computes an element of `value`, and of whatever is inlined in it.
+  Reg Evaluate(Value value, const Index& index);
+  // Likewise for all the results of a node, even one that is a stage.
+  Regs Compute(const Node& node, const Index& index);
+
+ private:
+  friend class Evaluator;
+
+  // Guards are told apart by their instructions.
+  template <typename Where>
+  using Memo =
+      absl::flat_hash_map<std::tuple<Value, Where, const void*, const void*>,
+                          Reg>;
+
+  kernel::Access Locate(const kernel::Memory& memory, const Expr& address,
+                        const Guard& guard) const;
+
+  KernelEmitter* emitter_;
+  const Site* outer_ = nullptr;
+  int lanes_;
+  Guard guard_;
+  absl::flat_hash_map<int, Expr> bindings_;  // By variable id.
+  absl::flat_hash_map<Value, Reg> stages_;
+  Memo<Expr> loaded_;
+  Memo<Index> evaluated_;
+};
+
+}  // namespace kcall
+
+#endif  // KCALL_COMPILER_SCHEDULE_EMIT_SITE_H_

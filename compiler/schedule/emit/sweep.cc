@@ -1,0 +1,222 @@
+#include "compiler/schedule/emit/sweep.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+
+namespace kcall {
+namespace {
+
+constexpr int kStepsPerBlock = 128;
+
+bool IsAlongLine(const Stage& stage) {
+  return !stage.per_line && (stage.kind == Stage::Kind::kElement ||
+                             stage.kind == Stage::Kind::kScan);
+}
+
+bool HasOutput(const Fusion& fusion, const Stage& stage) {
+  return std::ranges::any_of(
+      fusion.outputs, [&](Value output) { return output.node == stage.node; });
+}
+
+void Define(Site& site, const Stage& stage, const Regs& results) {
+  for (int i = 0; i < results.size(); ++i) {
+    site.Define(stage.node->result(i), results[i]);
+  }
+}
+
+// Works back from what the phase must finish to what that needs. `kept_by`
+// gives the sweep that has already computed a stage.
+SweepPlan PlanSweep(
+    const Fusion& fusion, int phase,
+    const absl::flat_hash_map<const Node*, SweepPlan*>& kept_by) {
+  SweepPlan plan{.phase = phase};
+  absl::flat_hash_set<const Node*> needed;
+  for (auto it = fusion.stages.rbegin(); it != fusion.stages.rend(); ++it) {
+    const Stage& stage = *it;
+    const bool due = stage.phase == phase;
+    if (kept_by.contains(stage.node)) continue;
+    if (IsAlongLine(stage)
+            ? !needed.contains(stage.node) && !(due && HasOutput(fusion, stage))
+            : !due) {
+      continue;
+    }
+    auto& list = stage.per_line                       ? plan.per_line
+                 : IsAlongLine(stage)                 ? plan.elements
+                 : stage.kind == Stage::Kind::kReduce ? plan.reductions
+                                                      : plan.partials;
+    list.insert(list.begin(), &stage);
+    if (stage.per_line) continue;
+    plan.cost += stage.cost + 1;
+    for (const Read& read : stage.reads) {
+      needed.insert(read.source.node);
+      const auto keeper = kept_by.find(read.source.node);
+      if (keeper == kept_by.end()) continue;
+      for (Values* values : {&keeper->second->kept, &plan.taken}) {
+        if (std::ranges::count(*values, read.source) == 0) {
+          values->push_back(read.source);
+        }
+      }
+    }
+  }
+  return plan;
+}
+
+}  // namespace
+
+Coordinates::Coordinates(IndexEmitter& indices, const Space& space)
+    : space(space),
+      outer(indices.NewVariable(space.outer)),
+      along(indices.NewVariable(space.length)),
+      inner(indices.NewVariable(space.inner)) {}
+
+std::vector<SweepPlan> PlanSweeps(const Fusion& fusion, bool keep) {
+  std::vector<SweepPlan> plans(
+      std::ranges::max(fusion.stages, {}, &Stage::phase).phase + 1);
+  absl::flat_hash_map<const Node*, SweepPlan*> kept_by;
+  for (int phase = 0; phase < plans.size(); ++phase) {
+    plans[phase] = PlanSweep(fusion, phase, kept_by);
+    if (!keep) continue;
+    for (const Stage* stage : plans[phase].elements) {
+      kept_by[stage->node] = &plans[phase];
+    }
+  }
+  return plans;
+}
+
+Regs Inits(Site& site, const Stage& stage) {
+  const Node& node = *stage.node;
+  Regs inits;
+  for (size_t i = node.types.size(); i < node.operands.size(); ++i) {
+    inits.push_back(site.Evaluate(node.operands[i], {}));
+  }
+  return inits;
+}
+
+Regs Inputs(Site& site, const Stage& stage, const Expr& element) {
+  const Index index = Delinearize(element, stage.dims);
+  Regs inputs;
+  for (int i = 0; i < stage.node->types.size(); ++i) {
+    inputs.push_back(
+        Splat(site.Evaluate(stage.node->operands[i], index), site.lanes()));
+  }
+  return inputs;
+}
+
+void ComputeStage(Site& site, const Stage& stage, const Expr& position) {
+  Define(site, stage,
+         site.Compute(*stage.node, Delinearize(position, stage.dims)));
+}
+
+void StoreStage(const Site& site, const Stage& stage, const Expr& position) {
+  for (Value result : stage.node->results()) {
+    if (site.emitter().Buffer(result) == nullptr) continue;
+    site.Store(result, position, site.Find(result));
+  }
+}
+
+void ComputeAndStore(Site& site, const Expr& position) {
+  const std::vector<Stage>& stages = site.emitter().fusion().stages;
+  for (const Stage& stage : stages) ComputeStage(site, stage, position);
+  for (const Stage& stage : stages) StoreStage(site, stage, position);
+}
+
+void StoreLineResults(const Site& line, const Expr& position) {
+  for (const Stage& stage : line.emitter().fusion().stages) {
+    if (stage.has_line_results()) StoreStage(line, stage, position);
+  }
+}
+
+Sweep::Sweep(const SweepPlan& plan, const Coordinates& at, Site& line,
+             int lanes, const Team& team, bool owns_partials)
+    : plan_(plan),
+      at_(at),
+      line_(line),
+      lanes_(lanes),
+      team_(team),
+      reductions_(owns_partials ? plan.partials : plan.reductions) {
+  for (const Stage* stage : plan.per_line)
+    ComputeStage(line, *stage, at.line());
+  for (const Stage* stage : reductions_) {
+    totals_.emplace_back(line.emitter(), *stage->node, Inits(line, *stage),
+                         lanes);
+  }
+  for (const Stage* stage : plan.elements) {
+    if (stage->kind != Stage::Kind::kScan) continue;
+    carries_.try_emplace(stage, line.emitter(), *stage->node,
+                         Inits(line, *stage), line.lanes());
+  }
+}
+
+void Sweep::Loop(const Expr& count, const Expr& bound, int unroll,
+                 absl::FunctionRef<void(const Expr&)> step) {
+  if (plan_.is_empty()) return;
+  KernelEmitter& emitter = line_.emitter();
+  IndexEmitter& indices = emitter.indices();
+  const int block = kStepsPerBlock / unroll;
+  if (totals_.empty() || IsNonNegative(block - bound)) {
+    return indices.For(count, bound, step);
+  }
+  std::vector<Accumulator> outer;
+  for (int i = 0; i < totals_.size(); ++i) {
+    outer.emplace_back(emitter, *reductions_[i]->node, totals_[i].Get(),
+                       lanes_);
+  }
+  indices.For(CeilDiv(count, block), CeilDiv(bound, block), [&](const Expr& i) {
+    indices.For(Min(count - i * block, block), block, [&](const Expr& j) {
+      step(indices.Bind(indices.Emit(i * block + j), bound));
+    });
+    for (int k = 0; k < totals_.size(); ++k) {
+      outer[k].Add(totals_[k].Get());
+      totals_[k].Set(Inits(line_, *reductions_[k]));
+    }
+  });
+  totals_ = std::move(outer);
+}
+
+void Sweep::ComputeScan(Site& site, const Stage& stage) const {
+  const Accumulator& carry = carries_.at(&stage);
+  const Reducer& reducer = carry.reducer();
+  const Regs inputs = Inputs(site, stage, at_.element());
+  if (!lanes_along_line()) {
+    carry.Add(inputs);
+    return Define(site, stage, carry.Get());
+  }
+  // Lanes that are off come last, so what they hold reaches no other.
+  const Regs local = reducer.ScanLanes(inputs);
+  const Regs before = team_.Scan(
+      carry, Map(local, [&](Reg r) { return Lanes(r, lanes_ - 1); }));
+  Define(site, stage, reducer.Combine(before, local));
+}
+
+void Sweep::Compute(Site& site) const {
+  for (const Stage* stage : plan_.elements) {
+    if (stage->kind == Stage::Kind::kScan) {
+      ComputeScan(site, *stage);
+    } else {
+      ComputeStage(site, *stage, at_.element());
+    }
+  }
+  for (int i = 0; i < totals_.size(); ++i) {
+    totals_[i].Add(Inputs(site, *reductions_[i], at_.element()),
+                   site.guard().mask());
+  }
+}
+
+void Sweep::Store(const Site& site) const {
+  for (const Stage* stage : plan_.elements) {
+    if (stage->phase == plan_.phase) StoreStage(site, *stage, at_.element());
+  }
+}
+
+void Sweep::Finish() const {
+  for (int i = 0; i < totals_.size(); ++i) {
+    const Reducer& reducer = totals_[i].reducer();
+    const Regs total = totals_[i].Get();
+    Define(line_, *reductions_[i],
+           team_.Reduce(reducer, lanes_along_line() ? reducer.ReduceLanes(total)
+                                                    : total));
+  }
+}
+
+}  // namespace kcall

@@ -1,0 +1,250 @@
+// Reductions and scans on a GPU. A team of threads sweeps each line, or each
+// chunk of one. Rows and columns differ only in which way the lanes lie and in
+// which threads form a team.
+
+#include <optional>
+
+#include "absl/container/flat_hash_map.h"
+#include "compiler/schedule/emit/sweep.h"
+#include "compiler/schedule/gpu_tiling.h"
+#include "compiler/schedule/schedules.h"
+
+namespace kcall {
+namespace {
+
+using Residence = GpuTiling::Residence;
+
+constexpr int kStreamUnroll = 4;
+
+class GpuLines {
+ public:
+  explicit GpuLines(KernelEmitter& emitter)
+      : emitter_(emitter),
+        indices_(emitter.indices()),
+        builder_(emitter.builder()),
+        domain_(emitter.fusion().domain),
+        inputs_(emitter.fusion().AlignedInputs()),
+        tiling_(ChooseGpuTiling(emitter)),
+        plans_(PlanSweeps(emitter.fusion(),
+                          tiling_.residence == Residence::kRegisters)),
+        at_(indices_, tiling_.space),
+        thread_(emitter.Thread(tiling_.threads())),
+        team_(emitter, tiling_.team, thread_, has_column_partials()) {
+    builder_.kernel().cluster_blocks = tiling_.team.blocks;
+  }
+
+  Grid Run() {
+    if (has_column_partials()) {
+      return {EmitRowsWithColumnPartials(),
+              tiling_.ToString() + ", with column partials"};
+    }
+    return {EmitLines(), tiling_.ToString()};
+  }
+
+ private:
+  bool has_column_partials() const { return domain_.space && domain_.chunking; }
+  int line_lanes() const {
+    return tiling_.space.has_rows() ? 1 : tiling_.lanes;
+  }
+
+  // This thread's team, among those of its block.
+  Expr TeamNumber() const {
+    return tiling_.space.has_rows() ? FloorDiv(thread_, tiling_.team.size)
+                                    : Mod(thread_, tiling_.teams);
+  }
+
+  Expr EmitLines() {
+    const Space& space = tiling_.space;
+    const Shape units = {
+        space.outer, domain_.chunking ? domain_.chunking->chunks() : 1,
+        FloorDiv(emitter_.Specialize(space.inner), line_lanes())};
+    const int cluster = tiling_.team.blocks;
+    const Expr blocks = CeilDiv(Product(units), tiling_.teams) * cluster;
+    const Expr block = emitter_.Block(blocks);
+    const Expr unit = FloorDiv(block, cluster) * tiling_.teams + TeamNumber();
+    const Index index =
+        Delinearize(indices_.Clamp(unit, Product(units)), units);
+    active_ = indices_.Holds(Product(units) - 1 - unit);
+    rank_ = Mod(block, cluster);
+    chunk_start_ = index[1] * tiling_.chunk;
+
+    Site line(emitter_, line_lanes());
+    line.Bind(at_.outer, index[0]);
+    line.Bind(at_.inner, index[2] * line_lanes() + indices_.Lane(line_lanes()));
+    EmitSweeps(line);
+    OnFirstMember([&] {
+      if (!domain_.chunking) return StoreLineResults(line, at_.line());
+      const Expr position =
+          (at_.outer * units[1] + index[1]) * space.inner + at_.inner;
+      for (const Stage* stage : plans_[0].partials) {
+        StoreStage(line, *stage, position);
+      }
+    });
+    // No block may end while another can still read its shared memory.
+    if (cluster > 1) builder_.ClusterBarrier();
+    return blocks;
+  }
+
+  // A block takes a chunk of rows, and its threads add up their columns.
+  Expr EmitRowsWithColumnPartials() {
+    const auto& [columns, chunk] = *domain_.chunking;
+    const Shape units = {columns.outer, domain_.chunking->chunks()};
+    const Expr block = emitter_.Block(Product(units));
+    const Index index = Delinearize(block, units);
+
+    Site whole(emitter_, 1);
+    for (const Stage& stage : emitter_.fusion().stages) {
+      if (stage.kind != Stage::Kind::kPartialReduce) continue;
+      for (int step = 0; step < tiling_.steps.constant(); ++step) {
+        partials_[&stage].emplace_back(emitter_, *stage.node,
+                                       Inits(whole, stage), tiling_.lanes);
+      }
+    }
+    const Expr first = index[1] * chunk;
+    const Expr rows = Min(chunk, columns.length - first);
+    indices_.For(CeilDiv(rows, tiling_.teams), CeilDiv(chunk, tiling_.teams),
+                 [&](const Expr& round) {
+                   const Expr row = round * tiling_.teams + TeamNumber();
+                   active_ = indices_.Holds(rows - 1 - row);
+                   Site line(emitter_, 1);
+                   line.Bind(at_.outer,
+                             index[0] * columns.length +
+                                 indices_.Clamp(first + row, columns.length));
+                   EmitSweeps(line);
+                   OnFirstMember([&] { StoreLineResults(line, at_.line()); });
+                 });
+    StoreColumnPartials(whole, block * tiling_.space.length + at_.along);
+    return Product(units);
+  }
+
+  void StoreColumnPartials(const Site& whole, const Expr& position) {
+    const Team column(emitter_, {tiling_.teams, tiling_.team.size}, thread_,
+                      false);
+    for (const Stage& stage : emitter_.fusion().stages) {
+      for (int step = 0; step < partials_[&stage].size(); ++step) {
+        const Accumulator& partial = partials_[&stage][step];
+        const Regs totals = column.Reduce(partial.reducer(), partial.Get());
+        builder_.If(indices_.Holds(-column.member()), [&] {
+          const Site site = SiteAt(whole, step);
+          for (int i = 0; i < totals.size(); ++i) {
+            site.Store(stage.node->result(i), position, totals[i]);
+          }
+        });
+      }
+    }
+  }
+
+  void OnFirstMember(absl::FunctionRef<void()> body) {
+    builder_.If(Both(active_, indices_.Holds(-team_.member() - rank_)), body);
+  }
+
+  Site SiteAt(const Site& line, const Expr& step) {
+    const Team::Layout& team = tiling_.team;
+    Expr offset = (step * team.blocks + rank_) * team.size + team_.member();
+    if (tiling_.space.has_rows()) {
+      offset = offset * tiling_.lanes + indices_.Lane(tiling_.lanes);
+    }
+    Site site = line.Inner(tiling_.lanes);
+    site.Bind(at_.along, chunk_start_ + offset);
+    site.Restrict(tiling_.space.length - 1 - chunk_start_ - offset);
+    if (!domain_.space) site.Restrict(tiling_.chunk - 1 - offset);
+    return site;
+  }
+
+  void EmitSweeps(Site& line) {
+    std::vector<Site> resident;
+    if (tiling_.residence == Residence::kRegisters) {
+      for (int step = 0; step < tiling_.steps.constant(); ++step) {
+        LoadInputs(resident.emplace_back(SiteAt(line, step)));
+      }
+    }
+    for (const SweepPlan& plan : plans_) {
+      Sweep sweep(plan, at_, line, tiling_.lanes, team_, !domain_.space);
+      if (tiling_.residence != Residence::kRegisters) Stream(sweep, plan, line);
+      for (int step = 0; step < resident.size(); ++step) {
+        sweep.Compute(resident[step]);
+        if (has_column_partials()) AddToPartials(plan, resident[step], step);
+        builder_.If(active_, [&] { sweep.Store(resident[step]); });
+      }
+      sweep.Finish();
+    }
+  }
+
+  void AddToPartials(const SweepPlan& plan, Site& site, int step) {
+    for (const Stage* stage : plan.partials) {
+      partials_[stage][step].Add(Inputs(site, *stage, at_.element()), active_);
+    }
+  }
+
+  // All the loads come first, so that they are in flight together.
+  void LoadInputs(Site& site) {
+    for (Value input : inputs_) site.Load(input, at_.element());
+  }
+
+  void Stream(Sweep& sweep, const SweepPlan& plan, const Site& line) {
+    const int unroll = emitter_.is_fallback() ? 1 : kStreamUnroll;
+    const Expr rounds = CeilDiv(tiling_.steps, unroll);
+    sweep.Loop(rounds, rounds, unroll, [&](const Expr& round) {
+      std::vector<Site> sites;
+      for (int i = 0; i < unroll; ++i) {
+        Site& site = sites.emplace_back(SiteAt(line, round * unroll + i));
+        if (tiling_.residence == Residence::kShared) {
+          PassThroughShared(site, round * unroll + i, plan.phase == 0);
+        } else {
+          LoadInputs(site);
+        }
+      }
+      for (Site& site : sites) {
+        sweep.Compute(site);
+        builder_.If(active_, [&] { sweep.Store(site); });
+      }
+    });
+  }
+
+  // Each thread reads back only what it wrote, so there is no barrier.
+  void PassThroughShared(Site& site, const Expr& step, bool fill) {
+    const int step_elements = tiling_.threads() * tiling_.lanes;
+    const Expr slot = step * step_elements + thread_ * tiling_.lanes +
+                      indices_.Lane(tiling_.lanes);
+    const Guard in_range{indices_.Holds(tiling_.steps - 1 - step)};
+    for (Value input : inputs_) {
+      const kernel::Memory*& cache = caches_[input];
+      if (cache == nullptr) {
+        cache =
+            emitter_.AddScratch(kernel::Memory::Space::kShared, input.dtype(),
+                                tiling_.steps.constant() * step_elements);
+      }
+      if (fill) {
+        site.Write(*cache, slot, site.Load(input, at_.element()), in_range);
+      } else {
+        site.Provide(input, at_.element(), site.Read(*cache, slot, in_range));
+      }
+    }
+  }
+
+  KernelEmitter& emitter_;
+  IndexEmitter& indices_;
+  kernel::Builder& builder_;
+  const Domain& domain_;
+  const Values inputs_;
+  const GpuTiling tiling_;
+  const std::vector<SweepPlan> plans_;
+  const Coordinates at_;
+  const Expr thread_;
+  const Team team_;
+
+  Expr rank_;  // Of the block in its cluster.
+  Expr chunk_start_;
+  // False for a team past the last line, which repeats that line's work.
+  Reg active_;
+  absl::flat_hash_map<Value, const kernel::Memory*> caches_;
+  absl::flat_hash_map<const Stage*, std::vector<Accumulator>> partials_;
+};
+
+}  // namespace
+
+Grid ScheduleGpuLines(KernelEmitter& emitter) {
+  return GpuLines(emitter).Run();
+}
+
+}  // namespace kcall

@@ -1,0 +1,42 @@
+// How a GPU's threads share the lines of a fusion.
+//
+// The team and the lanes along a row fix the order of a sum. They are the same
+// in every variant and for any number of lines that a run may have, so neither
+// a pointer's alignment nor the batch size changes a bit of a result.
+
+#ifndef KCALL_COMPILER_SCHEDULE_GPU_TILING_H_
+#define KCALL_COMPILER_SCHEDULE_GPU_TILING_H_
+
+#include <string>
+
+#include "compiler/schedule/emit/kernel_emitter.h"
+#include "compiler/schedule/emit/team.h"
+
+namespace kcall {
+
+struct GpuTiling {
+  // Where a line waits between sweeps.
+  enum class Residence : uint8_t { kRegisters, kShared, kGlobal };
+
+  Space space;
+  Expr chunk;  // What one team takes of a line.
+
+  int lanes = 1;  // Along a row, or across columns.
+  Team::Layout team;
+  int teams = 1;  // In a block.
+  Expr steps;     // The vectors that each member takes.
+  Residence residence = Residence::kGlobal;
+
+  int threads() const { return team.size * teams; }
+  // The elements of a line that a team covers in one step.
+  int step_length() const {
+    return team.size * team.blocks * (space.has_rows() ? lanes : 1);
+  }
+  std::string ToString() const;
+};
+
+GpuTiling ChooseGpuTiling(KernelEmitter& emitter);
+
+}  // namespace kcall
+
+#endif  // KCALL_COMPILER_SCHEDULE_GPU_TILING_H_

@@ -1,0 +1,125 @@
+#include "compiler/schedule/layout.h"
+
+#include <algorithm>
+
+namespace kcall {
+namespace {
+
+// Shorter sides would leave most of a tile empty.
+constexpr int64_t kMinTransposedSide = 8;
+// Each has a tile of its own, in registers or shared memory.
+constexpr int kMaxTransposedReads = 4;
+
+bool Has(const Expr& e, const Expr& variable) {
+  return Mentions(e,
+                  [&](const Atom& atom) { return &atom == variable.AsAtom(); });
+}
+
+bool DividesBy(const Expr& e, const Expr& variable) {
+  for (const Term& term : e.terms()) {
+    for (const AtomPtr& atom : term.factors) {
+      if (!atom->is_leaf() && Has(Expr::FromAtom(atom), variable)) return true;
+    }
+  }
+  return false;
+}
+
+std::vector<Read> MappedReads(const Fusion& fusion) {
+  std::vector<Read> reads;
+  for (const Stage& stage : fusion.stages) {
+    for (const Read& read : stage.reads) {
+      if (read.position && !read.aligned &&
+          std::ranges::count(reads, read) == 0) {
+        reads.push_back(read);
+      }
+    }
+  }
+  return reads;
+}
+
+// The shapes of the fusion's stages, each once and without axes of size 1.
+std::vector<Shape> Shapes(const Fusion& fusion) {
+  std::vector<Shape> shapes;
+  for (const Stage& stage : fusion.stages) {
+    Shape dims = stage.dims;
+    std::erase(dims, 1);
+    if (std::ranges::count(shapes, dims) == 0) shapes.push_back(dims);
+  }
+  return shapes;
+}
+
+Transposition TransposedAlong(const Shape& dims, int axis,
+                              const std::vector<Read>& reads) {
+  Index index;
+  for (const Expr& dim : dims) {
+    index.push_back(Expr::Variable(static_cast<int>(index.size()), dim));
+  }
+  Transposition found{dims, axis};
+  for (const Read& read : reads) {
+    if (read.conditional || found.reads.size() == kMaxTransposedReads) continue;
+    const Expr position = read.At(Linearize(index, dims));
+    if (!Has(position - index[axis], index[axis]) &&
+        Has(position, index.back()) &&
+        Has(position - index.back(), index.back())) {
+      found.reads.push_back(read);
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
+int StreamedWidth(const Fusion& fusion) {
+  int width = 0;
+  for (const Stage& stage : fusion.stages) {
+    if (stage.per_line) continue;
+    const int64_t elements = Estimate(Product(stage.dims));
+    const auto consider = [&](Value value) {
+      if (Estimate(value.type().elements()) >= elements / 2) {
+        width = std::max(width, ByteWidth(value.dtype()));
+      }
+    };
+    for (const Read& read : stage.reads) {
+      if (fusion.IsInput(read.source)) consider(read.source);
+    }
+    for (Value result : stage.node->results()) {
+      if (fusion.IsOutput(result)) consider(result);
+    }
+  }
+  return width > 0 ? width : 4;
+}
+
+Expr PlainRowLength(const Fusion& fusion) {
+  const std::vector<Read> reads = MappedReads(fusion);
+  const std::vector<Shape> shapes = Shapes(fusion);
+  for (const absl::Span<const Expr> dims : shapes) {
+    for (int axis = 0; axis < dims.size(); ++axis) {
+      const Expr length = Product(dims.subspan(axis));
+      const Expr row = Expr::Variable(0, Product(dims.first(axis)));
+      const Expr column = Expr::Variable(1, length);
+      if (std::ranges::none_of(reads, [&](const Read& read) {
+            return DividesBy(read.At(row * length + column), column);
+          })) {
+        return length;
+      }
+    }
+  }
+  return shapes.back().empty() ? 1 : shapes.back().back();
+}
+
+std::optional<Transposition> FindTransposition(const Fusion& fusion) {
+  const std::vector<Read> reads = MappedReads(fusion);
+  for (const Shape& dims : Shapes(fusion)) {
+    for (int axis = 0; axis + 1 < dims.size(); ++axis) {
+      if (std::min(Estimate(dims[axis]), Estimate(dims.back())) <
+          kMinTransposedSide) {
+        continue;
+      }
+      Transposition found = TransposedAlong(dims, axis, reads);
+      if (!found.reads.empty()) return found;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace kcall

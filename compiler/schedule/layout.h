@@ -1,0 +1,31 @@
+// What a fusion's reads say about the order in which to visit its elements.
+
+#ifndef KCALL_COMPILER_SCHEDULE_LAYOUT_H_
+#define KCALL_COMPILER_SCHEDULE_LAYOUT_H_
+
+#include <optional>
+#include <vector>
+
+#include "compiler/fusion/fusion.h"
+
+namespace kcall {
+
+// The widest element that the kernel streams from or to memory, in bytes.
+int StreamedWidth(const Fusion& fusion);
+
+// The longest rows, of a flat fusion, along which no read needs a division.
+Expr PlainRowLength(const Fusion& fusion);
+
+// Inputs of a flat fusion that are contiguous along `axis`, where its results
+// are so along their last.
+struct Transposition {
+  Shape dims;
+  int axis = 0;
+  std::vector<Read> reads;
+};
+
+std::optional<Transposition> FindTransposition(const Fusion& fusion);
+
+}  // namespace kcall
+
+#endif  // KCALL_COMPILER_SCHEDULE_LAYOUT_H_
