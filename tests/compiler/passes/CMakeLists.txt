@@ -1,3 +1,3 @@
 kcall_test(passes_test
-  SOURCES random_graphs_test.cc
+  SOURCES factors_test.cc random_graphs_test.cc reductions_test.cc simplify_test.cc
   DEPS kcall_passes kcall_random_modules)

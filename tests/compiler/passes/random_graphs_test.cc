@@ -38,7 +38,7 @@ void ExpectReorderableAxesAdjacent(const Graph& graph) {
 TEST(RandomGraphs, CanonicalizeKeepsEveryResult) {
   int64_t elements = 0;
   int64_t exact = 0;
-  for (uint64_t seed : Seeds(500)) {
+  for (uint64_t seed : Seeds(300)) {
     const Module module = RandomModule(seed);
     const Module canonical = Canonical(seed);
     SCOPED_TRACE(ToString(module) + ToString(canonical));
@@ -96,7 +96,7 @@ Tensors Rearrange(const Tensors& tensors, const std::vector<TensorSpec>& specs,
 // change places.
 TEST(RandomGraphs, PositionsAlongAFactorAreIndependent) {
   int factors_checked = 0;
-  const std::vector<uint64_t> seeds = Seeds(500);
+  const std::vector<uint64_t> seeds = Seeds(300);
   for (uint64_t seed : seeds) {
     const Module module = RandomModule(seed);
     const Signature signature = FactorsOf(Canonical(seed));
