@@ -10,21 +10,6 @@
 namespace kcall {
 namespace {
 
-bool IsInexact(DType dtype) { return IsFloat(dtype) || IsComplex(dtype); }
-
-// The result's type, unless an operand would lose precision in it.
-DType AccumulatorType(const Node& dot) {
-  DType dtype = dot.type().dtype;
-  for (Value operand : dot.operands) {
-    const DType other = operand.dtype();
-    if (IsInexact(other) &&
-        (!IsInexact(dtype) || ByteWidth(other) > ByteWidth(dtype))) {
-      dtype = other;
-    }
-  }
-  return IsNarrowFloat(dtype) ? DType::kF32 : dtype;
-}
-
 // The axis of a dot's result that each axis of an operand becomes, or -1 if it
 // is contracted. Free axes are numbered from `next_free`, which moves on.
 Axes ResultAxes(int rank, const Axes& batch, const Axes& contracting,
@@ -69,7 +54,7 @@ Value DecomposeDot(Builder& b, const Node& dot, Value lhs, Value rhs) {
     dims.insert(dims.begin() + summed[i], lhs.dims()[attrs.lhs_contracting[i]]);
   }
 
-  const DType dtype = AccumulatorType(dot);
+  const DType dtype = IsNarrowFloat(lhs.dtype()) ? DType::kF32 : lhs.dtype();
   const auto spread = [&](Value operand, Axes axes, const Axes& contracting) {
     for (int& axis : axes) {
       if (axis >= position) axis += static_cast<int>(summed.size());

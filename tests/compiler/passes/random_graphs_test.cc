@@ -5,6 +5,7 @@
 #include <string>
 
 #include "compiler/ir/print.h"
+#include "compiler/ir/verify.h"
 #include "compiler/passes/canonicalize.h"
 #include "compiler/passes/factors.h"
 #include "gtest/gtest.h"
@@ -42,6 +43,8 @@ TEST(RandomGraphs, CanonicalizeKeepsEveryResult) {
     const Module module = RandomModule(seed);
     const Module canonical = Canonical(seed);
     SCOPED_TRACE(ToString(module) + ToString(canonical));
+    ASSERT_EQ(Verify(module.graph), absl::OkStatus());
+    ASSERT_EQ(Verify(canonical.graph), absl::OkStatus());
     ExpectReorderableAxesAdjacent(canonical.graph);
     const Tensors operands = RandomOperands(module, seed);
     const Tensors want = Interpret(module, operands);

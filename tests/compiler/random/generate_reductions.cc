@@ -227,9 +227,7 @@ Values Generator::Dot(Value x) {
       return {};
     }
   }
-  const bool widens = IsNarrowFloat(x.dtype()) && random_.OneIn(2);
-  return {b_.Add(Op::kDot, {x, Like(other)},
-                 {widens ? DType::kF32 : x.dtype(), dims}, attrs)};
+  return {b_.Add(Op::kDot, {x, Like(other)}, {x.dtype(), dims}, attrs)};
 }
 
 }  // namespace kcall::testing

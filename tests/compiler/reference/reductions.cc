@@ -135,7 +135,6 @@ Tensors Scan(const Call& call) {
   });
 }
 
-// The operands are converted to the result's type, which must hold them.
 Tensor Dot(const Call& call) {
   const DotAttrs& attrs = call.node.get<DotAttrs>();
   const Tensor& lhs = call.operands[0];
@@ -158,9 +157,7 @@ Tensor Dot(const Call& call) {
       Put(left, attrs.lhs_contracting, k);
       Put(right, attrs.rhs_contracting, k);
       terms.push_back(
-          Apply({Op::kMultiply, wide, wide},
-                {Apply({Op::kConvert, lhs.dtype, wide}, {lhs[left]}),
-                 Apply({Op::kConvert, rhs.dtype, wide}, {rhs[right]})}));
+          Apply({Op::kMultiply, wide, wide}, {lhs[left], rhs[right]}));
     });
     if (IsFloat(ComponentType(dtype))) return Sum(dtype, terms);
     Element sum;
