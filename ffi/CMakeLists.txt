@@ -1,1 +1,6 @@
 add_subdirectory(custom_call)
+if(KCALL_BUILD_PYTHON)
+  add_subdirectory(dlpack)
+  add_subdirectory(xla)
+  add_subdirectory(python)
+endif()

@@ -1,0 +1,120 @@
+#include "ffi/dlpack/call.h"
+
+#include <string>
+
+#include "ffi/dlpack/error.h"
+
+namespace kcall::dlpack {
+namespace {
+
+std::vector<DLTensor> Views(std::span<const Tensor> tensors) {
+  std::vector<DLTensor> views;
+  views.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) views.push_back(tensor.view());
+  return views;
+}
+
+// The runtime refuses tensors on different devices, and says which.
+DLDevice ChooseDevice(const Call& call) {
+  const Tensor* first = !call.operands.empty() ? call.operands.data()
+                        : call.results && !call.results->empty()
+                            ? call.results->data()
+                            : nullptr;
+  if (first == nullptr) return call.device.value_or(kCpu);
+  if (call.device && *call.device != first->device()) {
+    Refuse("device is " + DeviceName(*call.device) +
+           ", but the tensors are on " + DeviceName(first->device()));
+  }
+  return first->device();
+}
+
+void CheckWritable(std::span<const Tensor> results) {
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Tensor::Access access = results[i].access();
+    if (access == Tensor::Access::kWritable) continue;
+    Refuse("out " + std::to_string(i) + " is read-only" +
+           (access == Tensor::Access::kUnknown
+                ? ": it came as unversioned DLPack, which cannot allow writes"
+                : ""));
+  }
+}
+
+std::vector<Tensor> AllocateResults(const kcall_program* program,
+                                    std::span<const DLTensor> operands,
+                                    DLDevice device, const Stream& stream) {
+  const kcall_signature& signature = *kcall_program_signature(program);
+  const std::vector<int64_t> all_dims = ResultDims(program, operands);
+  std::span<const int64_t> dims = all_dims;
+  std::vector<Tensor> results;
+  results.reserve(signature.num_results);
+  for (const auto* spec : std::span(signature.results, signature.num_results)) {
+    results.push_back(
+        Tensor::Allocate(device, spec->dtype, dims.first(spec->ndim), stream));
+    dims = dims.subspan(spec->ndim);
+  }
+  return results;
+}
+
+// Calls queue(results, options), which returns an error of the C API.
+template <typename Queue>
+void InStreamOrder(const Call& call, DLDevice device, const Queue& queue) {
+  const auto for_each_tensor = [&](auto member) {
+    if (device == kCpu) return;
+    for (const auto* tensors : {&call.operands, &*call.results}) {
+      for (const Tensor& tensor : *tensors) {
+        if (tensor.device() == device) (tensor.*member)(device, call.stream);
+      }
+    }
+  };
+  for_each_tensor(&Tensor::Acquire);
+  kcall_error* error = queue(Views(*call.results),
+                             kcall_run_options{sizeof(kcall_run_options),
+                                               call.stream.handle(), device});
+  // A call that fails may have queued part of its work.
+  for_each_tensor(&Tensor::Release);
+  Check(error);
+  Tensor::MarkWritten(*call.results, call.stream);
+}
+
+}  // namespace
+
+std::vector<int64_t> ResultDims(const kcall_program* program,
+                                std::span<const DLTensor> operands) {
+  const kcall_signature& signature = *kcall_program_signature(program);
+  size_t count = 0;
+  for (const auto* spec : std::span(signature.results, signature.num_results)) {
+    count += spec->ndim;
+  }
+  std::vector<int64_t> dims(count);
+  Check(kcall_program_result_shapes(program, operands.data(), operands.size(),
+                                    dims.data()));
+  return dims;
+}
+
+void Run(const kcall_program* program, Call& call) {
+  const DLDevice device = ChooseDevice(call);
+  const std::vector<DLTensor> operands = Views(call.operands);
+  if (call.results) {
+    CheckWritable(*call.results);
+  } else {
+    call.results = AllocateResults(program, operands, device, call.stream);
+  }
+  InStreamOrder(call, device, [&](const auto& results, const auto& options) {
+    return kcall_program_run_into(program, operands.data(), operands.size(),
+                                  results.data(), results.size(), &options);
+  });
+}
+
+void Invoke(const char* custom_call,
+            std::span<const kcall_attribute> attributes, const Call& call) {
+  CheckWritable(*call.results);
+  const std::vector<DLTensor> operands = Views(call.operands);
+  InStreamOrder(
+      call, ChooseDevice(call), [&](const auto& results, const auto& options) {
+        return kcall_custom_call_invoke(
+            custom_call, operands.data(), operands.size(), results.data(),
+            results.size(), attributes.data(), attributes.size(), &options);
+      });
+}
+
+}  // namespace kcall::dlpack

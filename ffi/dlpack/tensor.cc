@@ -1,0 +1,232 @@
+#include "ffi/dlpack/tensor.h"
+
+#include <atomic>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ffi/dlpack/error.h"
+
+namespace kcall::dlpack {
+namespace {
+
+struct Write {
+  Stream stream;
+  std::shared_ptr<kcall_event> done;
+};
+
+template <typename Managed>
+void CallDeleter(void* pointer) {
+  auto* managed = static_cast<Managed*>(pointer);
+  if (managed->deleter != nullptr) managed->deleter(managed);
+}
+
+void Validate(const DLTensor& view) {
+  if (!IsSupported(view.device)) {
+    Refuse("memory on " + DeviceName(view.device) + " is not supported");
+  }
+  if (kcall_dtype_name(view.dtype) == nullptr) {
+    Refuse("the DLPack type with code " + std::to_string(view.dtype.code) +
+           ", " + std::to_string(view.dtype.bits) + " bits and " +
+           std::to_string(view.dtype.lanes) + " lanes is not supported");
+  }
+  if (view.ndim < 0 || (view.ndim > 0 && view.shape == nullptr)) {
+    Refuse("the DLPack tensor has no shape");
+  }
+  bool empty = false;
+  for (const int64_t size : std::span(view.shape, view.ndim)) {
+    if (size < 0) Refuse("the DLPack tensor has a negative dimension");
+    empty |= size == 0;
+  }
+  if (view.data == nullptr && !empty) Refuse("the DLPack tensor has no data");
+}
+
+// What an exported tensor's manager_ctx points to.
+template <typename Managed>
+struct Exported {
+  Managed managed;
+  Tensor tensor;
+  std::optional<Stream> consumer;
+
+  static Managed* Create(const Tensor& tensor,
+                         const std::optional<Stream>& consumer) {
+    if (consumer) tensor.Acquire(tensor.device(), *consumer);
+    auto* self = new Exported{{.dl_tensor = tensor.view()}, tensor, consumer};
+    self->managed.manager_ctx = self;
+    self->managed.deleter = Delete;
+    // Several consumers ignore byte_offset. An OpenCL handle is no address.
+    if (DLTensor& view = self->managed.dl_tensor;
+        view.device.device_type != kDLOpenCL) {
+      view.data =
+          static_cast<char*>(view.data) + std::exchange(view.byte_offset, 0);
+    }
+    return &self->managed;
+  }
+
+  // Consumers call this when they drop the tensor, with work still queued.
+  static void Delete(Managed* managed) {
+    const std::unique_ptr<Exported> self(
+        static_cast<Exported*>(managed->manager_ctx));
+    if (self->consumer) {
+      self->tensor.Release(self->tensor.device(), *self->consumer);
+    }
+  }
+};
+
+}  // namespace
+
+struct Tensor::Memory {
+  // If we allocated it, the stream in whose order it is freed. It comes first,
+  // so that it outlives `owner`.
+  std::optional<Stream> home;
+  std::unique_ptr<void, void (*)(void*)> owner{nullptr, nullptr};
+  std::vector<int64_t> dims;  // The shape and strides, if the owner has none.
+  Access access = Access::kWritable;
+  bool was_copied = false;
+  std::atomic<bool> expired = false;
+
+  std::mutex mutex;
+  std::optional<Write> last_write;
+};
+
+Tensor::Tensor(std::shared_ptr<Memory> memory, const DLTensor& view)
+    : memory_(std::move(memory)), view_(view) {
+  Validate(view);
+  if (view.strides != nullptr && memory_->owner != nullptr) return;
+  std::vector<int64_t>& dims = memory_->dims;
+  dims.resize(2 * view.ndim + 1);
+  view_.shape = dims.data();
+  view_.strides = dims.data() + view.ndim;
+  uint64_t compact = 1;
+  for (int i = view.ndim - 1; i >= 0; --i) {
+    view_.shape[i] = view.shape[i];
+    view_.strides[i] = view.strides != nullptr ? view.strides[i] : compact;
+    compact *= view.shape[i];
+  }
+}
+
+Tensor Tensor::Adopt(DLManagedTensorVersioned* managed) {
+  auto memory = std::make_shared<Memory>();
+  memory->owner = {managed, CallDeleter<DLManagedTensorVersioned>};
+  // Under another major version, only the version and deleter can be trusted.
+  if (const DLPackVersion version = managed->version;
+      version.major != DLPACK_MAJOR_VERSION) {
+    Refuse("DLPack version " + std::to_string(version.major) + "." +
+           std::to_string(version.minor) + " is not supported; expected " +
+           std::to_string(DLPACK_MAJOR_VERSION) + ".x");
+  }
+  if (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) {
+    memory->access = Access::kReadOnly;
+  }
+  memory->was_copied = managed->flags & DLPACK_FLAG_BITMASK_IS_COPIED;
+  return {std::move(memory), managed->dl_tensor};
+}
+
+Tensor Tensor::Adopt(DLManagedTensor* managed) {
+  auto memory = std::make_shared<Memory>();
+  memory->owner = {managed, CallDeleter<DLManagedTensor>};
+  memory->access = Access::kUnknown;
+  return {std::move(memory), managed->dl_tensor};
+}
+
+Tensor Tensor::Borrow(const DLTensor& view, Access access) {
+  auto memory = std::make_shared<Memory>();
+  memory->access = access;
+  return {std::move(memory), view};
+}
+
+void Tensor::Expire() const { memory_->expired = true; }
+
+Tensor Tensor::Allocate(DLDevice device, DLDataType dtype,
+                        std::span<const int64_t> shape, const Stream& stream) {
+  DLManagedTensorVersioned* managed = nullptr;
+  Check(kcall_tensor_allocate(device, dtype, shape.size(), shape.data(),
+                              stream.handle(), &managed));
+  Tensor tensor = Adopt(managed);
+  tensor.memory_->home = stream;
+  return tensor;
+}
+
+const DLTensor& Tensor::view() const {
+  if (memory_->expired) {
+    Refuse("this tensor was lent to a custom call, which has returned");
+  }
+  return view_;
+}
+
+std::span<const int64_t> Tensor::shape() const {
+  return {view_.shape, static_cast<size_t>(view_.ndim)};
+}
+
+Tensor::Access Tensor::access() const { return memory_->access; }
+
+bool Tensor::was_copied() const { return memory_->was_copied; }
+
+Tensor Tensor::As(DLDataType dtype) const {
+  Tensor tensor = *this;
+  tensor.view_.dtype = dtype;
+  return tensor;
+}
+
+Tensor Tensor::CopyTo(DLDevice to, const Stream& stream) const {
+  Tensor copy = Allocate(to, view_.dtype, shape(), stream);
+  const DLDevice worker = to == kCpu ? device() : to;
+  Acquire(worker, stream);
+  Check(kcall_tensor_copy(&view(), &copy.view(), stream.handle()));
+  // A copy to the CPU has ended by now.
+  Release(to, stream);
+  copy.Release(to, stream);
+  MarkWritten({&copy, 1}, stream);
+  return copy;
+}
+
+void Tensor::Acquire(DLDevice worker, const Stream& stream) const {
+  if (device() == kCpu) return;
+  std::unique_lock lock(memory_->mutex);
+  const std::optional<Write> write = memory_->last_write;
+  lock.unlock();
+  if (!write || (worker == device() && stream.IsSurely(write->stream))) return;
+  Check(kcall_event_wait(write->done.get(), worker, stream.handle()));
+}
+
+void Tensor::Release(DLDevice worker, const Stream& stream) const {
+  if (device() == kCpu || worker == kCpu) return;
+  const std::optional<Stream>& home = memory_->home;
+  if (home && worker == device() && stream.IsSurely(*home)) return;
+  kcall_stream_release_after(
+      worker, stream.handle(),
+      [](void* kept) { delete static_cast<Tensor*>(kept); }, new Tensor(*this));
+}
+
+void Tensor::MarkWritten(std::span<const Tensor> tensors,
+                         const Stream& stream) {
+  if (tensors.empty() || tensors[0].device() == kCpu) return;
+  kcall_event* event = nullptr;
+  Check(kcall_event_record(tensors[0].device(), stream.handle(), &event));
+  const Write write{stream, {event, kcall_event_destroy}};
+  for (const Tensor& tensor : tensors) {
+    // The old stream's owner may want Python's lock, so it goes after ours.
+    std::optional<Write> swapped = write;
+    const std::lock_guard lock(tensor.memory_->mutex);
+    tensor.memory_->last_write.swap(swapped);
+  }
+}
+
+DLManagedTensorVersioned* Tensor::Export(const std::optional<Stream>& consumer,
+                                         bool is_copy) const {
+  auto* managed = Exported<DLManagedTensorVersioned>::Create(*this, consumer);
+  managed->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+  if (is_copy) managed->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
+  if (access() != Access::kWritable) {
+    managed->flags |= DLPACK_FLAG_BITMASK_READ_ONLY;
+  }
+  return managed;
+}
+
+DLManagedTensor* Tensor::ExportUnversioned(
+    const std::optional<Stream>& consumer) const {
+  return Exported<DLManagedTensor>::Create(*this, consumer);
+}
+
+}  // namespace kcall::dlpack

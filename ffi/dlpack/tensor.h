@@ -1,0 +1,81 @@
+// A shared, strided view of memory that came from DLPack or from the runtime.
+// The C API leaves lifetimes and the order of streams to its caller; this is
+// where the bindings see to both.
+
+#ifndef KCALL_FFI_DLPACK_TENSOR_H_
+#define KCALL_FFI_DLPACK_TENSOR_H_
+
+#include <dlpack/dlpack.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "ffi/dlpack/device.h"
+#include "kcall/kcall.h"
+
+namespace kcall::dlpack {
+
+// Copies share the memory. The producer's deleter runs once the last copy, the
+// last export and all queued work are gone.
+class Tensor {
+ public:
+  // An unversioned DLPack tensor cannot say whether it may be written.
+  enum class Access : uint8_t { kWritable, kReadOnly, kUnknown };
+
+  // These take ownership, even if they throw.
+  static Tensor Adopt(DLManagedTensorVersioned* managed);
+  static Tensor Adopt(DLManagedTensor* managed);
+
+  // A view of memory that stays its lender's, who must call Expire.
+  static Tensor Borrow(const DLTensor& view, Access access);
+  // Makes every later use, through any copy, an error.
+  void Expire() const;
+
+  // Compact and uninitialised.
+  static Tensor Allocate(DLDevice device, DLDataType dtype,
+                         std::span<const int64_t> shape, const Stream& stream);
+
+  // Its strides are never null.
+  const DLTensor& view() const;
+  DLDevice device() const { return Processor(view_.device); }
+  std::span<const int64_t> shape() const;
+  Access access() const;
+  // Whether the producer says that it made a copy for us.
+  bool was_copied() const;
+
+  // The same bytes as another type of the same width.
+  Tensor As(DLDataType dtype) const;
+  // A compact copy.
+  Tensor CopyTo(DLDevice device, const Stream& stream) const;
+
+  // Work that is queued on a GPU is bracketed by these: Acquire makes the
+  // stream wait for the last write, and Release keeps the memory until the work
+  // has ended. Neither blocks the host.
+  void Acquire(DLDevice device, const Stream& stream) const;
+  void Release(DLDevice device, const Stream& stream) const;
+  // Notes that the tensors hold their values once the work now queued on
+  // `stream` has ended.
+  static void MarkWritten(std::span<const Tensor> tensors,
+                          const Stream& stream);
+
+  // Acquires the tensor for the consumer's stream, if there is one; the
+  // result's deleter releases it.
+  DLManagedTensorVersioned* Export(const std::optional<Stream>& consumer,
+                                   bool is_copy) const;
+  DLManagedTensor* ExportUnversioned(
+      const std::optional<Stream>& consumer) const;
+
+ private:
+  struct Memory;
+
+  Tensor(std::shared_ptr<Memory> memory, const DLTensor& view);
+
+  std::shared_ptr<Memory> memory_;
+  DLTensor view_;
+};
+
+}  // namespace kcall::dlpack
+
+#endif  // KCALL_FFI_DLPACK_TENSOR_H_

@@ -1,0 +1,39 @@
+# The package is put together in build/python: links to its Python source, and
+# two extensions, so that libkcall_compiler is loaded only to compile.
+set(package ${PROJECT_BINARY_DIR}/python/kcall)
+file(MAKE_DIRECTORY ${package})
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kcall
+     kcall/*)
+list(REMOVE_ITEM sources __pycache__)
+foreach(source ${sources})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/kcall/${source}
+       ${package}/${source} SYMBOLIC)
+endforeach()
+
+add_custom_target(kcall_python)
+
+# kcall_extension(name library SOURCES ... [DEPS ...])
+# The module kcall.`name`. A wheel holds the shared `library` beside it.
+function(kcall_extension name library)
+  cmake_parse_arguments(ARG "" "" "SOURCES;DEPS" ${ARGN})
+  nanobind_add_module(kcall${name} NOMINSIZE NB_SUPPRESS_WARNINGS
+                      NB_DOMAIN kcall ${ARG_SOURCES})
+  target_link_libraries(kcall${name} PRIVATE kcall_options ${library} ${ARG_DEPS})
+  target_link_options(kcall${name} PRIVATE LINKER:--exclude-libs=ALL)
+  set_target_properties(kcall${name} PROPERTIES
+    OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${package}
+    INSTALL_RPATH $ORIGIN/lib)
+  add_dependencies(kcall_python kcall${name})
+  install(TARGETS kcall${name} LIBRARY DESTINATION kcall
+          COMPONENT python EXCLUDE_FROM_ALL)
+  install(TARGETS ${library} LIBRARY DESTINATION kcall/lib
+          COMPONENT python EXCLUDE_FROM_ALL NAMELINK_SKIP)
+endfunction()
+
+kcall_extension(_native kcall
+  SOURCES native/capsule.cc native/convert.cc native/custom_calls.cc
+          native/import.cc native/module.cc native/program.cc native/tensor.cc
+  DEPS kcall_ffi_dlpack kcall_ffi_xla)
+if(TARGET kcall_compiler)
+  kcall_extension(_compiler kcall_compiler SOURCES compiler/module.cc)
+endif()

@@ -1,0 +1,12 @@
+"""Compiles StableHLO to fused kernels, and runs them on any array that speaks DLPack.
+
+`kcall.jax` and `kcall.torch` make the same programs native ops of those libraries.
+"""
+
+from kcall import _native, custom_calls
+from kcall._arrays import asarray, from_dlpack
+from kcall._native import Tensor
+from kcall._program import Program, compile, load
+
+__all__ = ["Program", "Tensor", "asarray", "compile", "custom_calls", "from_dlpack", "load"]
+__version__ = _native.version

@@ -1,0 +1,100 @@
+"""Programs: compiling, loading and saving them."""
+
+import json
+import os
+import secrets
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from kcall import _native
+from kcall._signature import Signature, Type, result_types
+
+
+class Program(_native.Program):
+    """A compiled program, from `compile` or `load`. Call it with arrays; threads may share it."""
+
+    def __init__(self, file: bytes, defer_custom_calls: bool, /) -> None:
+        super().__init__(file, defer_custom_calls)
+        self._file = file
+
+    def to_bytes(self) -> bytes:
+        """What `load` takes."""
+        return self._file
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the kind of file that `path` ends in: .kx, .cubin, .ptx or .spv."""
+        from kcall import _compiler
+
+        contents = _compiler.package(self._file, os.fsencode(path))
+        partial = Path(f"{os.fspath(path)}.{secrets.token_hex(4)}.partial")
+        try:
+            partial.write_bytes(contents)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def describe(self) -> dict[str, Any]:
+        """What `kinspect --json` prints. Only "signature" stays the same between releases."""
+        description: dict[str, Any] = json.loads(self._json())
+        return description
+
+    def __repr__(self) -> str:
+        return f"<kcall.Program {self._signature} for {', '.join(self._signature.targets)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Program, (self._file, True)
+
+    @cached_property
+    def _signature(self) -> Signature:
+        return Signature.of(self)
+
+    def _result_types(self, operands: Sequence[Type]) -> list[Type]:
+        return result_types(self, self._signature, operands)
+
+
+def local_gpu_target() -> str | None:
+    try:
+        return _native.device_target("cuda")
+    except RuntimeError:
+        return None
+
+
+def compile(
+    source: str | bytes | os.PathLike[str],
+    *,
+    targets: Sequence[str] | None = None,
+    entry: str | None = None,
+    fast_math: bool = False,
+) -> Program:
+    """Compiles StableHLO. A str is text, bytes are text or bytecode, and a Path is a file.
+
+    `targets` defaults to "cpu" and the local GPU, if there is one.
+    """
+    from kcall import _compiler
+
+    if isinstance(source, os.PathLike):
+        contents, file_name = Path(source).read_bytes(), os.fsencode(source)
+    elif isinstance(source, str | bytes | bytearray | memoryview):
+        contents, file_name = source.encode() if isinstance(source, str) else bytes(source), b"<source>"
+    else:
+        raise TypeError(f"source must be a str, bytes or a Path; got {type(source).__name__}")
+    if targets is None:
+        targets = [target for target in ("cpu", local_gpu_target()) if target]
+    elif isinstance(targets, str) or not all(isinstance(target, str) for target in targets):
+        raise TypeError(f"targets must be a list of strings, such as ['cpu', 'sm_90']; got {targets!r}")
+    elif not targets:
+        raise ValueError("targets is empty")
+    # A program may be compiled and saved where its custom calls are not registered.
+    return Program(_compiler.compile(contents, file_name, entry, list(targets), bool(fast_math)), True)
+
+
+def load(source: str | os.PathLike[str] | bytes, /) -> Program:
+    """Loads a compiled file from its path or its bytes. It is native code: trust it as you would a library."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return Program(bytes(source), False)
+    try:
+        return Program(Path(source).read_bytes(), False)
+    except ValueError as error:
+        raise ValueError(f"{os.fspath(source)}: {error}") from None

@@ -1,0 +1,128 @@
+"""The body of an op: a jaxpr for one device, from which its derivatives and batched forms are made."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import jax
+
+from kcall._program import Program, compile
+from kcall.jax._internals import BODY_PLATFORM, ad, batching, core, partial_eval, plain, without_mesh
+
+Mask = tuple[bool, ...]
+T = TypeVar("T")
+
+
+def select(items: Sequence[T], mask: Sequence[bool]) -> list[T]:
+    return list(itertools.compress(items, mask))
+
+
+def merge(mask: Sequence[bool], where_true: Sequence[T], where_false: Sequence[T]) -> list[T]:
+    sources = {True: iter(where_true), False: iter(where_false)}
+    return [next(sources[flag]) for flag in mask]
+
+
+def invert(mask: Sequence[bool]) -> Mask:
+    return tuple(not flag for flag in mask)
+
+
+def memoised(method: Callable[..., T]) -> Callable[..., T]:
+    """Bodies compare by identity, so JAX's caches work only if each derived body is made once."""
+
+    def cached(self: "Body", *key: Any) -> T:
+        if (method, key) not in self.memo:
+            with without_mesh():
+                self.memo[method, key] = method(self, *key)
+        result: T = self.memo[method, key]
+        return result
+
+    return cached
+
+
+class Body:
+    def __init__(self, name: str, closed_jaxpr: Any, fast_math: bool) -> None:
+        self.name = name
+        self.jaxpr = closed_jaxpr
+        self.fast_math = fast_math
+        self.memo: dict[object, Any] = {}
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __call__(self, *operands: Any) -> list[Any]:
+        """Evaluates it as ordinary JAX."""
+        results: list[Any] = core.jaxpr_as_fun(self.jaxpr)(*operands)
+        return results
+
+    def derive(self, suffix: str, closed_jaxpr: Any) -> "Body":
+        return Body(self.name + suffix, closed_jaxpr, self.fast_math)
+
+    @memoised
+    def pruned(self, results: Mask) -> tuple["Body", Mask]:
+        """The body that gives only these results, and the operands that it still takes."""
+        jaxpr, consts, operands = partial_eval.dce_jaxpr_consts(self.jaxpr.jaxpr, results)
+        if all(results) and all(operands):
+            return self, tuple(operands)
+        return self.derive("", core.ClosedJaxpr(jaxpr, select(self.jaxpr.consts, consts))), tuple(operands)
+
+    @memoised
+    def tangent(self, perturbed: Mask) -> tuple["Body", Mask]:
+        """The body from all operands and these tangents to the tangents that are not zero, and which those are.
+
+        It recomputes what it needs from the operands: that costs a memory-bound kernel less than reading it would.
+        """
+        if self.jaxpr.effects:
+            raise ValueError(f"the kcall op {self.name} cannot be differentiated, because it has side effects")
+        both, nonzero = ad.jvp_jaxpr(self.jaxpr, perturbed, False)
+        jaxpr, _ = partial_eval.dce_jaxpr(both.jaxpr, [False] * len(nonzero) + [True] * sum(nonzero), instantiate=True)
+        return self.derive("_jvp", core.ClosedJaxpr(jaxpr, both.consts)), tuple(nonzero)
+
+    @memoised
+    def transposed(self, linear: Mask) -> "Body":
+        """The body from the other operands and the results' cotangents to the linear operands' cotangents."""
+        fixed_types = select(self.jaxpr.in_avals, invert(linear))
+
+        def transpose(fixed: list[Any], cotangents: list[Any]) -> Any:
+            def forward(*varying: Any) -> list[Any]:
+                return self(*merge(linear, varying, fixed))
+
+            return jax.linear_transpose(forward, *select(self.jaxpr.in_avals, linear))(cotangents)
+
+        return self.derive("_transpose", jax.make_jaxpr(transpose)(fixed_types, self.jaxpr.out_avals))
+
+    @memoised
+    def batched(self, name: object, size: Any, axes: tuple[int | None, ...]) -> tuple["Body", tuple[int | None, ...]]:
+        """The body mapped over these axes, and the results' mapped axes. Other operands stay as they are."""
+        jaxpr, result_axes = batching.batch_jaxpr2(self.jaxpr, batching.AxisData(name, size, None, None), axes)
+        return self.derive("_vmap", jaxpr), tuple(result_axes)
+
+    @memoised
+    def compiled(self, targets: tuple[str, ...]) -> Program:
+        def function(*operands: Any) -> list[Any]:
+            return self(*operands)
+
+        function.__name__ = self.name
+        traced = jax.jit(function, keep_unused=True)
+        types = [plain(aval) for aval in self.jaxpr.in_avals]
+        return compile(stablehlo(traced, types, {}), targets=targets, fast_math=self.fast_math)
+
+
+def stablehlo(jitted: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
+    """The function's module, with locations so that the compiler's errors name the user's lines."""
+    traced = jitted.trace(*args, **kwargs)
+    if all(core.is_constant_shape(aval.shape) for aval in traced.jaxpr.in_avals):
+        return str(traced.lower(lowering_platforms=(BODY_PLATFORM,)).as_text(debug_info=True))
+    # Only an export spells out how symbolic sizes follow from the operands.
+    checks = [jax.export.DisabledSafetyCheck.custom_call(name) for name in _custom_calls(traced.jaxpr.jaxpr)]
+    export = jax.export.export(jitted, platforms=[BODY_PLATFORM], disabled_checks=checks)
+    return str(export(*args, **kwargs).mlir_module())
+
+
+def _custom_calls(jaxpr: Any) -> Iterator[str]:
+    for eqn in jaxpr.eqns:
+        if eqn.primitive.name == "ffi_call":
+            yield eqn.params["target_name"]
+        if isinstance(body := eqn.params.get("body"), Body):
+            yield from _custom_calls(body.jaxpr.jaxpr)
+    for inner in core.subjaxprs(jaxpr):
+        yield from _custom_calls(inner)

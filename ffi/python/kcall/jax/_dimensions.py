@@ -1,0 +1,159 @@
+"""For each JAX primitive, which dimensions of its operands and results are cut together.
+
+A rule labels the dimensions of an equation's operands and then its results, as an einsum does. None marks one that
+must stay whole, and a label that no result has is reduced over. A primitive with no rule is whole throughout.
+"""
+
+import math
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import Any
+
+Labelling = list[list[Hashable | None]]
+
+_ELEMENTWISE = """
+    abs acos acosh add add_any and asin asinh atan atan2 atanh bessel_i0e bessel_i1e cbrt ceil clamp clz complex conj
+    convert_element_type copy cos cosh digamma div eq eq_to erf erf_inv erfc exp exp2 expm1 floor ge gt igamma
+    igamma_grad_a igammac imag integer_pow is_finite le le_to lgamma log log1p logistic lt lt_to max min mul mulhi name
+    ne neg nextafter not one_minus_square or polygamma population_count pow real reduce_precision
+    regularized_incomplete_beta rem round rsqrt select_n shift_left shift_right_arithmetic shift_right_logical sign sin
+    sinh sqrt square stage stop_gradient sub tan tanh xor zeta
+"""
+
+
+def _shapes(eqn: Any) -> list[tuple[Any, ...]]:
+    return [atom.aval.shape for atom in (*eqn.invars, *eqn.outvars)]
+
+
+def _elementwise(eqn: Any) -> Labelling:
+    return [list(range(len(shape))) for shape in _shapes(eqn)]
+
+
+def _unchanged(eqn: Any, moved: Collection[int] = ()) -> Labelling:
+    """For data movement: a dimension passes through if it is not `moved` and has one size everywhere."""
+    shapes = _shapes(eqn)
+    sizes = [set(sizes) for sizes in zip(*filter(None, shapes), strict=False)]
+    passes = [dim not in moved and len(found) == 1 for dim, found in enumerate(sizes)]
+    return [[dim if dim < len(passes) and passes[dim] else None for dim in range(len(shape))] for shape in shapes]
+
+
+def _removing(eqn: Any, axes: Collection[int], is_reduced: bool = False) -> Labelling:
+    """For primitives whose operands or results lack `axes` and are otherwise the same."""
+    shapes = _shapes(eqn)
+    rank = max(map(len, shapes))
+    full: list[Hashable | None] = [dim if is_reduced or dim not in axes else None for dim in range(rank)]
+    rest: list[Hashable | None] = [dim for dim in range(rank) if dim not in axes]
+    return [full if len(shape) == rank else rest[: len(shape)] for shape in shapes]
+
+
+def _reshape(eqn: Any) -> Labelling:
+    """Two dimensions are cut together if as many elements come before each."""
+    before, after = (
+        [math.prod(shape[:dim]) if size != 1 else None for dim, size in enumerate(shape)] for shape in _shapes(eqn)
+    )
+    shared = set(before) & set(after) if eqn.params["dimensions"] is None else set()
+    return [[label if label in shared else None for label in side] for side in (before, after)]
+
+
+def _dot(eqn: Any) -> Labelling:
+    contracted, batch = eqn.params["dimension_numbers"]
+    sides: Labelling = [[(side, dim) for dim in range(eqn.invars[side].aval.ndim)] for side in (0, 1)]
+    for left, right in zip((*contracted[0], *batch[0]), (*contracted[1], *batch[1]), strict=True):
+        sides[1][right] = sides[0][left]
+    free = [
+        label
+        for side in (0, 1)
+        for dim, label in enumerate(sides[side])
+        if dim not in (*contracted[side], *batch[side])
+    ]
+    return [*sides, [sides[0][dim] for dim in batch[0]] + free]
+
+
+def _indexing(
+    shapes: Sequence[tuple[Any, ...]],
+    window_dims: Sequence[int],
+    collapsed: Sequence[int],
+    indexed: Sequence[int],
+    batching: dict[int, int],
+) -> Labelling:
+    """Labels for a table, its indices and its slices. `batching` pairs dimensions of the table and of the indices."""
+    table_shape, indices_shape, slices_shape = shapes
+    positions: list[Hashable | None] = [("position", dim) for dim in range(len(indices_shape) - 1)]
+    table = [positions[batching[dim]] if dim in batching else None for dim in range(len(table_shape))]
+    windows = dict(
+        zip(window_dims, (d for d in range(len(table)) if d not in collapsed and d not in batching), strict=True)
+    )
+    for window, dim in windows.items():
+        if dim not in indexed and slices_shape[window] == table_shape[dim]:
+            table[dim] = dim
+    rest = iter(positions)
+    slices = [table[windows[dim]] if dim in windows else next(rest) for dim in range(len(slices_shape))]
+    return [table, [*positions, None], slices]
+
+
+def _gather(eqn: Any) -> Labelling:
+    n = eqn.params["dimension_numbers"]
+    batching = dict(zip(n.operand_batching_dims, n.start_indices_batching_dims, strict=True))
+    return _indexing(_shapes(eqn), n.offset_dims, n.collapsed_slice_dims, n.start_index_map, batching)
+
+
+def _scatter(eqn: Any) -> Labelling:
+    n = eqn.params["dimension_numbers"]
+    batching = dict(zip(n.operand_batching_dims, n.scatter_indices_batching_dims, strict=True))
+    sides = _indexing(
+        _shapes(eqn)[:3], n.update_window_dims, n.inserted_window_dims, n.scatter_dims_to_operand_dims, batching
+    )
+    # Updates from anywhere along an unbatched dimension may land in one place.
+    return [[label if label in sides[0] else None for label in side] for side in (*sides, sides[0])]
+
+
+def _broadcast(eqn: Any) -> Labelling:
+    return [list(eqn.params["broadcast_dimensions"]), list(range(eqn.outvars[0].aval.ndim))]
+
+
+def _pad(eqn: Any) -> Labelling:
+    return _unchanged(eqn, [dim for dim, padding in enumerate(eqn.params["padding_config"]) if any(padding)])
+
+
+# These finish across devices by reducing the pieces' results in the same way; a dot_general adds them.
+REDUCTIONS = ("reduce_sum", "reduce_prod", "reduce_max", "reduce_min", "reduce_and", "reduce_or", "reduce_xor")
+
+_RULES: dict[str, Callable[[Any], Labelling]] = {
+    **dict.fromkeys(_ELEMENTWISE.split(), _elementwise),
+    **dict.fromkeys(REDUCTIONS, lambda eqn: _removing(eqn, eqn.params["axes"], is_reduced=True)),
+    **dict.fromkeys(("argmax", "argmin"), lambda eqn: _removing(eqn, eqn.params["axes"])),
+    **dict.fromkeys(("reduce", "squeeze"), lambda eqn: _removing(eqn, eqn.params["dimensions"])),
+    **dict.fromkeys(("stack", "unstack"), lambda eqn: _removing(eqn, [eqn.params["axis"]])),
+    **dict.fromkeys(("bitcast_convert_type", "dynamic_slice", "dynamic_update_slice", "slice", "tile"), _unchanged),
+    **dict.fromkeys(
+        ("cumlogsumexp", "cummax", "cummin", "cumprod", "cumsum", "split"),
+        lambda eqn: _unchanged(eqn, [eqn.params["axis"]]),
+    ),
+    **dict.fromkeys(("concatenate", "iota"), lambda eqn: _unchanged(eqn, [eqn.params["dimension"]])),
+    **dict.fromkeys(("scatter", "scatter-add", "scatter-sub", "scatter-mul", "scatter-min", "scatter-max"), _scatter),
+    "broadcast_in_dim": _broadcast,
+    "dot_general": _dot,
+    "gather": _gather,
+    "pad": _pad,
+    "reshape": _reshape,
+    "rev": lambda eqn: _unchanged(eqn, eqn.params["dimensions"]),
+    "transpose": lambda eqn: [list(range(len(eqn.params["permutation"]))), list(eqn.params["permutation"])],
+}
+
+
+def label(eqn: Any) -> Labelling:
+    if rule := _RULES.get(eqn.primitive.name):
+        return rule(eqn)
+    return [[None] * len(shape) for shape in _shapes(eqn)]
+
+
+def resized_params(eqn: Any, operands: Sequence[Any], results: Sequence[Any]) -> dict[str, Any]:
+    """The equation's parameters once its operands and results have these smaller types."""
+    params: dict[str, Any] = dict(eqn.params)
+    if eqn.primitive.name not in _RULES:
+        return params
+    for name in params.keys() & {"shape", "new_sizes"}:
+        params[name] = results[0].shape
+    for name in params.keys() & {"limit_indices", "slice_sizes"}:
+        sizes = zip(params[name], eqn.invars[0].aval.shape, operands[0].shape, strict=True)
+        params[name] = tuple(piece if limit == whole else limit for limit, whole, piece in sizes)
+    return params

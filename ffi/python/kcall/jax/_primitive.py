@@ -1,0 +1,122 @@
+"""The JAX primitive behind `op`. Each transformation of it is the same primitive on a transformed body, so
+derivatives and batched forms are kernels too."""
+
+import functools
+import hashlib
+import platform as host
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+
+from kcall._program import local_gpu_target
+from kcall.jax import _ffi, _pieces, _sharding
+from kcall.jax._body import Body, Mask, invert, merge, select
+from kcall.jax._internals import ad, batching, core, dispatch, mlir, partial_eval
+
+# Its parameters are the `body`, and the results' `types` with the shardings that the body does not know.
+kcall_p = core.Primitive("kcall")
+kcall_p.multiple_results = True
+
+
+def call(body: Body, operands: Sequence[Any], types: Sequence[Any]) -> list[Any]:
+    """Binds the primitive, with the operands that the body uses.
+
+    Under `shard_map`, an equation's operands and results all vary over the same axes, so that JAX transposes the
+    casts between them into the sums that a gradient needs. Results of different kinds get an equation each.
+    """
+    kinds = [aval.mat.varying for aval in types]
+    if body.jaxpr.effects:  # These must happen once.
+        kinds = [frozenset().union(*kinds)] * len(types)
+    results: list[Any] = [None] * len(types)
+    for kind in dict.fromkeys(kinds or [frozenset()]):
+        wanted = tuple(other == kind for other in kinds)
+        part, used = body.pruned(wanted)
+        if any(wanted) or part.jaxpr.effects:
+            values = [_sharding.vary(x, kind) for x in select(operands, used)]
+            given = kcall_p.bind(*values, body=part, types=tuple(select(types, wanted)))
+            results = merge(wanted, given, select(results, invert(wanted)))
+    return results
+
+
+def _abstract_eval(*_: Any, body: Body, types: Sequence[Any]) -> tuple[Sequence[Any], Any]:
+    return types, body.jaxpr.effects
+
+
+def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, body: Body, types: Sequence[Any]) -> tuple[Any, Any]:
+    # With the tangents in an equation of their own, JAX can linearise and transpose with no rule from us.
+    perturbed = tuple(not isinstance(tangent, ad.Zero) for tangent in tangents)
+    tangent_body, nonzero = body.tangent(perturbed)
+    tangent_types = [aval.to_tangent_aval() for aval in types]
+    results = kcall_p.bind(*primals, body=body, types=types)
+    given = call(tangent_body, [*primals, *select(tangents, perturbed)], select(tangent_types, nonzero))
+    return results, merge(nonzero, given, [ad.Zero(aval) for aval in select(tangent_types, invert(nonzero))])
+
+
+def _transpose(cotangents: Sequence[Any], *operands: Any, body: Body, types: Sequence[Any]) -> list[Any]:
+    nonzero = tuple(not isinstance(cotangent, ad.Zero) for cotangent in cotangents)
+    part, used = body.pruned(nonzero)
+    used_operands = select(operands, used)
+    linear = tuple(map(ad.is_undefined_primal, used_operands))
+    given = []
+    if any(linear):
+        values = select(used_operands, invert(linear)) + select(cotangents, nonzero)
+        given = call(part.transposed(linear), values, [x.aval.to_ct_aval() for x in select(used_operands, linear)])
+    nothing: list[Any] = [None] * len(operands)
+    return merge(used, merge(linear, given, nothing), nothing)
+
+
+def _batch(axis: Any, operands: Sequence[Any], axes: Sequence[Any], *, body: Body, types: Sequence[Any]) -> Any:
+    if all(mapped is None for mapped in axes):
+        return kcall_p.bind(*operands, body=body, types=types), [None] * len(types)
+    batched, result_axes = body.batched(axis.name, axis.size, tuple(axes))
+    batched_types = [
+        core.unmapped_aval(axis.size, mapped, aval, axis.explicit_mesh_axis)
+        for mapped, aval in zip(result_axes, types, strict=True)
+    ]
+    return kcall_p.bind(*operands, body=batched, types=tuple(batched_types)), result_axes
+
+
+def _drop_unused_results(wanted: Sequence[bool], eqn: Any) -> tuple[Mask, Any]:
+    if not any(wanted) and not eqn.effects:
+        return (False,) * len(eqn.invars), None
+    part, used = eqn.params["body"].pruned(tuple(wanted))
+    params = {"body": part, "types": tuple(select(eqn.params["types"], wanted))}
+    return used, eqn.replace(invars=select(eqn.invars, used), outvars=select(eqn.outvars, wanted), params=params)
+
+
+def _targets(platform: str, for_export: bool) -> tuple[str, ...]:
+    if platform == "cuda":
+        # A module that is exported may meet any GPU, and PTX for the oldest runs on them all.
+        local = local_gpu_target() or "sm_90"
+        return tuple(dict.fromkeys((local, "sm_80"))) if for_export else (local,)
+    if for_export and host.machine() == "x86_64":
+        return ("x86-64-v2", "x86-64-v3", "x86-64-v4")
+    return ("cpu",)
+
+
+def _lower(platform: str, ctx: Any, *operands: Any, body: Body, types: Sequence[Any]) -> Sequence[Any]:
+    if not body.jaxpr.effects and _sharding.may_be_sharded(ctx):
+        digest = hashlib.sha256(f"{body.jaxpr} {body.fast_math}".encode())
+        for const in body.jaxpr.consts:
+            digest.update(jax.device_get(const).tobytes())
+        return _sharding.lower(ctx, operands, _pieces.Pieces(body, call), digest.hexdigest())
+    targets = _targets(platform, ctx.module_context.lowering_parameters.for_export)
+    return _ffi.emit_call(ctx, platform, body.compiled(targets), operands)
+
+
+def _lower_inline(ctx: Any, *operands: Any, body: Body, types: Sequence[Any]) -> Any:
+    """Within another op's body, and on platforms that kcall has no code for."""
+    return mlir.lower_fun(body)(ctx, *operands)
+
+
+dispatch.simple_impl(kcall_p)
+kcall_p.def_effectful_abstract_eval(_abstract_eval)
+ad.primitive_jvps[kcall_p] = _jvp
+ad.primitive_transposes[kcall_p] = _transpose
+batching.fancy_primitive_batchers[kcall_p] = _batch
+partial_eval.dce_rules[kcall_p] = _drop_unused_results
+# A cached lowering would not see which operands are donated.
+mlir.register_lowering(kcall_p, _lower_inline, cacheable=False)
+for _platform in _ffi.PLATFORMS:
+    mlir.register_lowering(kcall_p, functools.partial(_lower, _platform), platform=_platform)

@@ -1,0 +1,124 @@
+#include "ffi/python/native/convert.h"
+
+#include <nanobind/stl/string.h>
+
+#include <string_view>
+
+#include "ffi/dlpack/error.h"
+
+namespace kcall::python {
+namespace {
+
+struct NamedType {
+  std::string_view name;
+  uint8_t code;
+  uint8_t bits;
+};
+
+constexpr NamedType kTypes[] = {
+    {"bool", kDLBool, 8},
+    {"int8", kDLInt, 8},
+    {"int16", kDLInt, 16},
+    {"int32", kDLInt, 32},
+    {"int64", kDLInt, 64},
+    {"uint8", kDLUInt, 8},
+    {"uint16", kDLUInt, 16},
+    {"uint32", kDLUInt, 32},
+    {"uint64", kDLUInt, 64},
+    {"float8_e4m3fn", kDLFloat8_e4m3fn, 8},
+    {"float8_e5m2", kDLFloat8_e5m2, 8},
+    {"float16", kDLFloat, 16},
+    {"bfloat16", kDLBfloat, 16},
+    {"float32", kDLFloat, 32},
+    {"float64", kDLFloat, 64},
+    {"complex64", kDLComplex, 64},
+    {"complex128", kDLComplex, 128},
+};
+
+uintptr_t ToStreamNumber(nb::handle number) {
+  uintptr_t value = 0;
+  if (PyBool_Check(number.ptr()) || !nb::try_cast(number, value)) {
+    throw nb::type_error(
+        ("stream must be a handle that is not negative, or an object with "
+         "__cuda_stream__; got " +
+         nb::cast<std::string>(nb::repr(number)))
+            .c_str());
+  }
+  return value;
+}
+
+}  // namespace
+
+std::optional<DLDevice> ToDevice(nb::handle device) {
+  if (device.is_none()) return std::nullopt;
+  if (!nb::isinstance<nb::str>(device)) {
+    throw nb::type_error(
+        ("device must be a string such as 'cpu' or 'cuda:0'; got " +
+         TypeName(device))
+            .c_str());
+  }
+  return dlpack::ParseDevice(nb::cast<std::string>(device));
+}
+
+dlpack::Stream ToStream(nb::handle stream) {
+  if (stream.is_none()) return {};
+  nb::object protocol = nb::getattr(stream, "__cuda_stream__", nb::none());
+  if (protocol.is_none()) return dlpack::Stream(ToStreamNumber(stream));
+  // Early versions of the protocol made it an attribute instead of a method.
+  const nb::tuple pair(PyCallable_Check(protocol.ptr()) ? protocol()
+                                                        : protocol);
+  if (pair.size() != 2 || !pair[0].equal(nb::int_(0))) {
+    dlpack::Refuse("__cuda_stream__ must give (0, handle)");
+  }
+  return dlpack::Stream(ToStreamNumber(pair[1]), Share(stream));
+}
+
+DLDataType ToDataType(nb::handle dtype) {
+  const auto name = nb::cast<std::string>(dtype.attr("name"));
+  for (const NamedType& type : kTypes) {
+    if (type.name == name) return {type.code, type.bits, 1};
+  }
+  throw nb::type_error(("dtype " + name + " is not supported").c_str());
+}
+
+nb::object ToNumpyDType(DLDataType dtype) {
+  // This import teaches NumPy the names.
+  if (IsForeignToNumpy(dtype)) nb::module_::import_("ml_dtypes");
+  for (const NamedType& type : kTypes) {
+    if (type.code == dtype.code && type.bits == dtype.bits) {
+      return Numpy().attr("dtype")(type.name.data());
+    }
+  }
+  throw nb::type_error("NumPy has no such dtype");
+}
+
+bool IsForeignToNumpy(DLDataType dtype) {
+  return dtype.code == kDLBfloat || dtype.code == kDLFloat8_e4m3fn ||
+         dtype.code == kDLFloat8_e5m2;
+}
+
+nb::tuple ToTuple(std::span<const int64_t> numbers) {
+  nb::list list;
+  for (const int64_t number : numbers) list.append(number);
+  return nb::tuple(list);
+}
+
+std::shared_ptr<void> Share(nb::handle object) {
+  return {object.inc_ref().ptr(), [](PyObject* pointer) {
+            if (!Py_IsInitialized()) return;
+            const nb::gil_scoped_acquire lock;
+            Py_DECREF(pointer);
+          }};
+}
+
+nb::handle Numpy() {
+  // The extension's import calls this first, so no other thread waits here.
+  static const nb::handle numpy = nb::module_::import_("numpy").release();
+  return numpy;
+}
+
+std::string TypeName(nb::handle object) {
+  return Py_TYPE(object.ptr())->tp_name;
+}
+
+}  // namespace kcall::python

@@ -1,0 +1,42 @@
+// Devices, streams and dtypes, between Python's spelling and DLPack's.
+
+#ifndef KCALL_FFI_PYTHON_NATIVE_CONVERT_H_
+#define KCALL_FFI_PYTHON_NATIVE_CONVERT_H_
+
+#include <nanobind/nanobind.h>
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "ffi/dlpack/device.h"
+
+namespace kcall::python {
+
+namespace nb = nanobind;
+
+// None, or a name such as "cuda:1".
+std::optional<DLDevice> ToDevice(nb::handle device);
+
+// None, an integer handle, or an object with __cuda_stream__.
+dlpack::Stream ToStream(nb::handle stream);
+
+// Raises TypeError for a NumPy dtype that no program takes.
+DLDataType ToDataType(nb::handle dtype);
+nb::object ToNumpyDType(DLDataType dtype);
+// Whether NumPy knows the type only through ml_dtypes, and not in DLPack.
+bool IsForeignToNumpy(DLDataType dtype);
+
+nb::tuple ToTuple(std::span<const int64_t> numbers);
+
+// A reference that any thread may drop, with or without Python's lock.
+std::shared_ptr<void> Share(nb::handle object);
+
+nb::handle Numpy();
+
+std::string TypeName(nb::handle object);
+
+}  // namespace kcall::python
+
+#endif  // KCALL_FFI_PYTHON_NATIVE_CONVERT_H_

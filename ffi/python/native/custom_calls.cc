@@ -1,0 +1,128 @@
+// Custom calls that are written, registered or called in Python.
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "ffi/dlpack/call.h"
+#include "ffi/python/native/bindings.h"
+#include "ffi/python/native/import.h"
+#include "kcall/types.hpp"
+
+namespace kcall::python {
+namespace {
+
+using dlpack::Tensor;
+using nb::literals::operator""_a;
+
+// A name, a kcall_attribute_kind, a NumPy dtype and the elements.
+using Attribute = std::tuple<std::string, int, nb::object, nb::bytes>;
+
+// A frame's tensors, which Python may use only until this is destroyed.
+class Loan {
+ public:
+  Loan(const DLTensor* views, size_t count, Tensor::Access access) {
+    for (const DLTensor& view : std::span(views, count)) {
+      tensors_.push_back(Tensor::Borrow(view, access));
+    }
+  }
+  ~Loan() {
+    for (const Tensor& tensor : tensors_) tensor.Expire();
+  }
+
+  std::span<const Tensor> tensors() const { return tensors_; }
+
+ private:
+  std::vector<Tensor> tensors_;
+};
+
+std::vector<Attribute> ReadAttributes(const kcall_frame& frame) {
+  std::vector<Attribute> attributes;
+  for (const auto& a : std::span(frame.attributes, frame.num_attributes)) {
+    attributes.emplace_back(a.name, a.kind, ToNumpyDType(a.dtype),
+                            nb::bytes(a.data, a.count * (a.dtype.bits / 8)));
+  }
+  return attributes;
+}
+
+void CallPython(const kcall_frame& frame) {
+  const Loan operands(frame.operands, frame.num_operands,
+                      Tensor::Access::kReadOnly);
+  const Loan results(frame.results, frame.num_results,
+                     Tensor::Access::kWritable);
+  // So that a library which imports them on its own stream waits for ours.
+  const dlpack::Stream stream(reinterpret_cast<uintptr_t>(frame.stream));
+  Tensor::MarkWritten(operands.tensors(), stream);
+  Tensor::MarkWritten(results.tensors(), stream);
+  const nb::handle handler(static_cast<PyObject*>(frame.user_data));
+  handler(ToTuple(operands.tensors()), ToTuple(results.tensors()),
+          ReadAttributes(frame),
+          frame.device == kCpu ? nb::none() : nb::cast(stream.number()));
+}
+
+void Handle(const kcall_frame* frame) {
+  if (!Py_IsInitialized()) return frame->fail(frame, "Python has shut down");
+  const nb::gil_scoped_acquire lock;
+  try {
+    CallPython(*frame);
+  } catch (const std::exception& error) {
+    frame->fail(frame, error.what());
+  }
+}
+
+void Register(const std::string& name, const std::string& platform,
+              const nb::callable& handler) {
+  const kcall_custom_call call{sizeof(kcall_custom_call), name.c_str(),
+                               dlpack::ParseDevice(platform).device_type,
+                               Handle, handler.ptr()};
+  Check(kcall_custom_call_register(&call));
+  handler.inc_ref();  // A registration is for good.
+}
+
+void RegisterKernel(const std::string& name, const nb::bytes& code,
+                    const std::string& entry, std::array<uint32_t, 3> grid,
+                    std::array<uint32_t, 3> block, uint32_t shared_bytes) {
+  const kcall_cuda_kernel kernel{sizeof(kcall_cuda_kernel),
+                                 name.c_str(),
+                                 code.data(),
+                                 code.size(),
+                                 entry.c_str(),
+                                 {grid[0], grid[1], grid[2]},
+                                 {block[0], block[1], block[2]},
+                                 shared_bytes};
+  Check(kcall_custom_call_register_kernel(&kernel));
+}
+
+nb::object Invoke(const std::string& name, const nb::tuple& operands,
+                  nb::handle out, const std::vector<Attribute>& attributes,
+                  nb::handle device, nb::handle stream) {
+  std::vector<kcall_attribute> views;
+  for (const auto& [key, kind, dtype, bytes] : attributes) {
+    const DLDataType type = ToDataType(dtype);
+    views.push_back({key.c_str(), static_cast<kcall_attribute_kind>(kind), type,
+                     bytes.data(), bytes.size() / (type.bits / 8)});
+  }
+  dlpack::Call call{.device = ToDevice(device), .stream = ToStream(stream)};
+  call.operands = ImportOperands(operands, call.stream);
+  call.results = ImportOut(out, call.stream);
+  {
+    const nb::gil_scoped_release unlocked;
+    dlpack::Invoke(name.c_str(), views, call);
+  }
+  return ToResult(*call.results);
+}
+
+}  // namespace
+
+void BindCustomCalls(nb::module_& module) {
+  module.def("register_custom_call", Register);
+  module.def("register_cuda_kernel", RegisterKernel);
+  module.def("load_library", [](const nb::bytes& path) {
+    Check(kcall_custom_call_load_library(path.c_str()));
+  });
+  module.def("invoke", Invoke, "name"_a, "operands"_a, "out"_a.none(),
+             "attributes"_a, "device"_a.none(), "stream"_a.none());
+}
+
+}  // namespace kcall::python

@@ -1,0 +1,213 @@
+#include "ffi/python/native/import.h"
+
+#include <nanobind/stl/pair.h>
+
+#include "ffi/dlpack/error.h"
+#include "ffi/python/native/capsule.h"
+
+namespace kcall::python {
+namespace {
+
+using dlpack::Stream;
+using dlpack::Tensor;
+using nb::literals::operator""_a;
+
+// Made once, because importing a NumPy array is most of the cost of a call.
+struct Constants {
+  nb::handle ndarray = nb::object(Numpy().attr("ndarray")).release();
+  nb::handle scalar = nb::object(Numpy().attr("generic")).release();
+  nb::handle method = PyUnicode_InternFromString("__dlpack__");
+  nb::handle keywords =
+      nb::make_tuple(nb::steal(PyUnicode_InternFromString("max_version")))
+          .release();
+  nb::handle version =
+      nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION).release();
+};
+
+const Constants& GetConstants() {
+  static const Constants constants;
+  return constants;
+}
+
+bool IsInstance(nb::handle object, nb::handle type) {
+  return PyObject_TypeCheck(object.ptr(),
+                            reinterpret_cast<PyTypeObject*>(type.ptr()));
+}
+
+void RefuseIfNever(Copy copy, const std::string& reason) {
+  if (copy == Copy::kNever) {
+    dlpack::Refuse("cannot take this array without a copy: " + reason);
+  }
+}
+
+// Null, with an error set, if NumPy cannot export the array as it is.
+nb::object ExportNumpy(nb::handle array) {
+  const Constants& constants = GetConstants();
+  PyObject* arguments[] = {array.ptr(), constants.version.ptr()};
+  return nb::steal(PyObject_VectorcallMethod(constants.method.ptr(), arguments,
+                                             1, constants.keywords.ptr()));
+}
+
+// Brings an array that NumPy would not export into a form that it will.
+Tensor ImportAwkwardNumpy(nb::handle original, Copy copy) {
+  nb::object array = nb::borrow(original);
+  const DLDataType type = ToDataType(array.attr("dtype"));
+  const nb::object dtype = ToNumpyDType(type);
+  if (!nb::cast<bool>(array.attr("dtype").attr("isnative"))) {
+    RefuseIfNever(copy, "its byte order is not the machine's");
+    array = array.attr("astype")(dtype);
+  }
+  const int width = type.bits / 8;
+  for (const nb::handle stride : nb::object(array.attr("strides"))) {
+    if (nb::cast<int64_t>(stride) % width == 0) continue;
+    RefuseIfNever(copy, "its strides are not whole elements");
+    array = array.attr("copy")();
+    break;
+  }
+  if (IsForeignToNumpy(type)) {
+    array = array.attr("view")(ToNumpyDType({kDLUInt, type.bits, 1}));
+  }
+  const nb::object capsule = ExportNumpy(array);
+  if (!capsule.is_valid()) throw nb::python_error();
+  return TakeFromCapsule(capsule).As(type);
+}
+
+Tensor ImportNumpy(nb::handle array, Copy copy) {
+  const nb::object capsule = ExportNumpy(array);
+  if (capsule.is_valid()) return TakeFromCapsule(capsule);
+  if (!PyErr_ExceptionMatches(PyExc_BufferError)) throw nb::python_error();
+  PyErr_Clear();
+  return ImportAwkwardNumpy(array, copy);
+}
+
+// PyTorch can leave a negation or conjugation pending, and DLPack cannot say
+// so.
+nb::object ResolveLazyBits(nb::handle original, Copy copy) {
+  nb::object object = nb::borrow(original);
+  if (!nb::hasattr(object, "resolve_neg")) return object;
+  if (nb::cast<bool>(object.attr("is_neg")())) {
+    RefuseIfNever(copy, "it is lazily negated; call resolve_neg() on it");
+    object = object.attr("resolve_neg")();
+  }
+  if (nb::cast<bool>(object.attr("is_conj")())) {
+    RefuseIfNever(copy, "it is lazily conjugated; call resolve_conj() on it");
+    object = object.attr("resolve_conj")();
+  }
+  return object;
+}
+
+DLDevice DeviceOf(nb::handle producer) {
+  const auto [type, id] =
+      nb::cast<std::pair<int, int>>(producer.attr("__dlpack_device__")());
+  return {static_cast<DLDeviceType>(type), id};
+}
+
+// Calls __dlpack__, and again without `newer` if the producer predates them.
+nb::object RequestCapsule(nb::handle producer, nb::handle stream,
+                          const nb::dict& newer) {
+  const nb::object method = producer.attr(GetConstants().method);
+  newer["max_version"] = GetConstants().version;
+  try {
+    return method("stream"_a = stream, **newer);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+  }
+  return method("stream"_a = stream);
+}
+
+Tensor ImportProducer(nb::handle object, const Stream& stream, Copy copy,
+                      bool wanted_on_cpu) {
+  const nb::object producer = ResolveLazyBits(object, copy);
+  const DLDevice device = dlpack::Processor(DeviceOf(producer));
+  const nb::dict newer;
+  if (copy == Copy::kNever) newer["copy"] = false;
+  // Only the producer can copy from a device that we do not know.
+  if (wanted_on_cpu && !dlpack::IsSupported(device)) {
+    newer["dl_device"] = nb::make_tuple(int{kDLCPU}, 0);
+  }
+  const nb::object number =
+      device.device_type == kDLCUDA ? nb::cast(stream.number()) : nb::none();
+  Tensor tensor = TakeFromCapsule(RequestCapsule(producer, number, newer));
+  if (tensor.was_copied()) RefuseIfNever(copy, "its producer made one");
+  return tensor;
+}
+
+Tensor ImportAny(nb::handle object, const Stream& stream, Copy copy,
+                 bool wanted_on_cpu) {
+  const Constants& constants = GetConstants();
+  if (IsInstance(object, constants.ndarray)) return ImportNumpy(object, copy);
+  if (nb::isinstance<Tensor>(object)) return nb::cast<const Tensor&>(object);
+  if (PyCapsule_CheckExact(object.ptr())) return TakeFromCapsule(object);
+  if (IsInstance(object, constants.scalar)) {
+    RefuseIfNever(copy, "it is a NumPy scalar");
+    return ImportNumpy(Numpy().attr("asarray")(object), copy);
+  }
+  if (!nb::hasattr(object, constants.method)) {
+    throw nb::type_error(
+        ("expected an array with __dlpack__; got " + TypeName(object)).c_str());
+  }
+  return ImportProducer(object, stream, copy, wanted_on_cpu);
+}
+
+// Imports each of `objects`, and says which one was wrong.
+std::vector<Tensor> ImportEach(const nb::tuple& objects, const char* role,
+                               const Stream& stream, Copy copy) {
+  const size_t count = objects.size();
+  std::vector<Tensor> tensors;
+  tensors.reserve(count);
+  const auto locate = [&](const std::exception& error) {
+    return role + (" " + std::to_string(tensors.size())) + ": " + error.what();
+  };
+  try {
+    for (size_t i = 0; i < count; ++i) {
+      tensors.push_back(ImportAny(PyTuple_GET_ITEM(objects.ptr(), i), stream,
+                                  copy, /*wanted_on_cpu=*/false));
+    }
+  } catch (const nb::builtin_exception& error) {
+    throw nb::builtin_exception(error.type(), locate(error).c_str());
+  } catch (const Error& error) {
+    throw Error(error.code(), locate(error));
+  }
+  return tensors;
+}
+
+}  // namespace
+
+Copy ToCopy(nb::handle copy) {
+  if (copy.is_none()) return Copy::kIfNeeded;
+  if (!PyBool_Check(copy.ptr())) {
+    throw nb::type_error("copy must be None, True or False");
+  }
+  return copy.is(Py_True) ? Copy::kAlways : Copy::kNever;
+}
+
+std::vector<Tensor> ImportOperands(const nb::tuple& operands,
+                                   const Stream& stream) {
+  return ImportEach(operands, "operand", stream, Copy::kIfNeeded);
+}
+
+std::vector<Tensor> ImportOut(nb::handle out, const Stream& stream) {
+  const bool is_several = PyTuple_Check(out.ptr()) || PyList_Check(out.ptr());
+  return ImportEach(is_several ? nb::tuple(out) : nb::make_tuple(out), "out",
+                    stream, Copy::kNever);
+}
+
+Tensor ImportTo(nb::handle object, std::optional<DLDevice> device, Copy copy) {
+  const Stream stream;
+  const Tensor tensor = ImportAny(object, stream, copy, device == kCpu);
+  // The producer has ordered its work before our default stream only.
+  if (!nb::isinstance<Tensor>(object)) {
+    Tensor::MarkWritten({&tensor, 1}, stream);
+  }
+  const DLDevice to = device.value_or(tensor.device());
+  if (to != tensor.device()) {
+    RefuseIfNever(copy, "it is on " + dlpack::DeviceName(tensor.device()) +
+                            ", not " + dlpack::DeviceName(to));
+  } else if (copy != Copy::kAlways) {
+    return tensor;
+  }
+  const nb::gil_scoped_release unlocked;
+  return tensor.CopyTo(to, stream);
+}
+
+}  // namespace kcall::python

@@ -1,0 +1,50 @@
+// kcall._native: everything in the Python package that needs libkcall.
+
+#include <nanobind/stl/string.h>
+
+#include "ffi/python/native/bindings.h"
+#include "ffi/python/native/exceptions.h"
+#include "ffi/xla/handler.h"
+#include "kcall/types.hpp"
+
+namespace kcall::python {
+namespace {
+
+void Translate(const std::exception_ptr& exception, void*) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const Error& error) {
+    SetException(error.code(), error.what());
+  }
+}
+
+const char* DeviceTarget(const std::string& device) {
+  const char* target = nullptr;
+  Check(kcall_device_target(dlpack::ParseDevice(device), &target));
+  return target;
+}
+
+nb::dict XlaHandlers() {
+  const nb::dict handlers;
+  handlers["cpu"] = nb::capsule(reinterpret_cast<void*>(xla::HandleOnCpu));
+  handlers["CUDA"] = nb::capsule(reinterpret_cast<void*>(xla::HandleOnCuda));
+  return handlers;
+}
+
+void Bind(nb::module_& module) {
+  // JAX's caches and registered handlers keep our objects past the exit.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(Translate);
+  Numpy();
+  module.attr("version") = kcall_version();
+  module.def("device_target", DeviceTarget);
+  module.def("xla_handlers", XlaHandlers);
+  BindTensor(module);
+  BindProgram(module);
+  BindCustomCalls(module);
+}
+
+}  // namespace
+}  // namespace kcall::python
+
+NB_MODULE(_native, module) { kcall::python::Bind(module); }

@@ -1,0 +1,157 @@
+// kcall.Tensor, with the producer's side of Python's DLPack protocol.
+
+#include "ffi/dlpack/tensor.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+
+#include "ffi/dlpack/error.h"
+#include "ffi/python/native/bindings.h"
+#include "ffi/python/native/capsule.h"
+#include "ffi/python/native/import.h"
+
+namespace kcall::python {
+namespace {
+
+using dlpack::Stream;
+using dlpack::Tensor;
+using nb::literals::operator""_a;
+using Pair = std::pair<int, int>;
+
+// The stream that must wait for the tensor, if any.
+std::optional<Stream> ConsumerStream(DLDevice device,
+                                     std::optional<int64_t> stream) {
+  if (stream == -1) return std::nullopt;
+  if (device.device_type != kDLCUDA) {
+    if (!stream) return Stream();
+    dlpack::Refuse("stream must be None on " + dlpack::DeviceName(device));
+  }
+  if (stream && *stream <= 0) {
+    dlpack::Refuse(
+        "stream must be None or 1 for the legacy default stream, 2 for the "
+        "per-thread one, -1 for none, or a handle");
+  }
+  return Stream(stream.value_or(Stream::kLegacy));
+}
+
+// Why the consumer cannot be given a view; empty if it can.
+std::string ObstacleToView(const Tensor& tensor, DLDevice device,
+                           bool versioned) {
+  if (device != tensor.device()) {
+    return "it is on " + dlpack::DeviceName(tensor.device()) + ", not " +
+           dlpack::DeviceName(device);
+  }
+  if (!versioned && tensor.access() == Tensor::Access::kReadOnly) {
+    return "it is read-only, which unversioned DLPack cannot say";
+  }
+  return "";
+}
+
+nb::object Export(Tensor tensor, std::optional<int64_t> stream,
+                  std::optional<Pair> max_version,
+                  std::optional<Pair> dl_device, nb::handle copy_argument) {
+  const Copy copy = ToCopy(copy_argument);
+  const DLDevice device =
+      dl_device
+          ? dlpack::Processor({static_cast<DLDeviceType>(dl_device->first),
+                               dl_device->second})
+          : tensor.device();
+  if (!dlpack::IsSupported(device)) {
+    throw nb::buffer_error(
+        ("cannot export to " + dlpack::DeviceName(device)).c_str());
+  }
+  const std::optional<Stream> consumer = ConsumerStream(device, stream);
+  const bool versioned =
+      max_version && max_version->first >= DLPACK_MAJOR_VERSION;
+  const std::string obstacle = ObstacleToView(tensor, device, versioned);
+  if (!obstacle.empty() && copy == Copy::kNever) {
+    throw nb::buffer_error(
+        ("cannot export this tensor without a copy: " + obstacle).c_str());
+  }
+  const bool is_copy = !obstacle.empty() || copy == Copy::kAlways;
+  if (is_copy) {
+    const nb::gil_scoped_release unlocked;
+    // The copy is freed on the stream that made it, which must still exist.
+    tensor = tensor.CopyTo(device, Stream());
+  }
+  return versioned ? ToCapsule(tensor.Export(consumer, is_copy))
+                   : ToCapsule(tensor.ExportUnversioned(consumer));
+}
+
+nb::object ToNumpy(const Tensor& tensor, Copy copy) {
+  const DLDataType type = tensor.view().dtype;
+  const bool is_foreign = IsForeignToNumpy(type);
+  const Tensor on_cpu = ImportTo(
+      nb::cast(is_foreign ? tensor.As({kDLUInt, type.bits, 1}) : tensor), kCpu,
+      copy);
+  const nb::object array = Numpy().attr("from_dlpack")(nb::cast(on_cpu));
+  return is_foreign ? array.attr("view")(ToNumpyDType(type)) : array;
+}
+
+nb::object ArrayProtocol(const Tensor& tensor, nb::handle dtype,
+                         nb::handle copy_argument) {
+  const Copy copy = ToCopy(copy_argument);
+  return Numpy().attr("asarray")(
+      ToNumpy(tensor, copy), dtype,
+      "copy"_a = copy == Copy::kNever ? copy_argument : nb::none());
+}
+
+std::string Describe(const Tensor& tensor) {
+  std::string dims;
+  for (const int64_t size : tensor.shape()) {
+    dims += (dims.empty() ? "" : ",") + std::to_string(size);
+  }
+  return "<kcall.Tensor " + std::string(kcall_dtype_name(tensor.view().dtype)) +
+         "[" + dims + "] on " + dlpack::DeviceName(tensor.device()) + ">";
+}
+
+}  // namespace
+
+void BindTensor(nb::module_& module) {
+  nb::class_<Tensor>(module, "Tensor",
+                     "A strided view of memory on one device.")
+      .def_prop_ro("shape", [](const Tensor& t) { return ToTuple(t.shape()); })
+      .def_prop_ro(
+          "strides",
+          [](const Tensor& t) {
+            return ToTuple({t.view().strides, t.shape().size()});
+          },
+          "In elements.")
+      .def_prop_ro("dtype",
+                   [](const Tensor& t) { return ToNumpyDType(t.view().dtype); })
+      .def_prop_ro(
+          "device",
+          [](const Tensor& t) { return dlpack::DeviceName(t.device()); })
+      .def_prop_ro(
+          "data_ptr",
+          [](const Tensor& t) {
+            return reinterpret_cast<uintptr_t>(t.view().data) +
+                   t.view().byte_offset;
+          },
+          "The address of the first element.")
+      .def(
+          "numpy", [](const Tensor& t) { return ToNumpy(t, Copy::kIfNeeded); },
+          "A view of a tensor on the CPU, or a copy of any other.")
+      .def("__array__", ArrayProtocol, "dtype"_a = nb::none(),
+           "copy"_a = nb::none())
+      .def("__dlpack__", Export, nb::kw_only(), "stream"_a = nb::none(),
+           "max_version"_a = nb::none(), "dl_device"_a = nb::none(),
+           "copy"_a = nb::none())
+      .def("__dlpack_device__",
+           [](const Tensor& t) {
+             return Pair(t.view().device.device_type,
+                         t.view().device.device_id);
+           })
+      .def("__repr__", Describe)
+      .attr("__module__") = "kcall";
+
+  module.def(
+      "from_dlpack",
+      [](nb::handle x, nb::handle device, nb::handle copy) {
+        return ImportTo(x, ToDevice(device), ToCopy(copy));
+      },
+      "x"_a.none(), "device"_a.none(), "copy"_a.none());
+}
+
+}  // namespace kcall::python

@@ -1,0 +1,210 @@
+#include "ffi/xla/handler.h"
+
+#include <algorithm>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/container/inlined_vector.h"
+#include "ffi/xla/program_cache.h"
+#include "kcall/kcall.h"
+
+namespace kcall::xla {
+namespace {
+
+using Tensors = absl::InlinedVector<DLTensor, 12>;
+
+XLA_FFI_Error* MakeError(const XLA_FFI_CallFrame& frame, int code,
+                         const char* message) {
+  const std::string text = std::string("kcall: ") + message;
+  XLA_FFI_Error_Create_Args args{XLA_FFI_Error_Create_Args_STRUCT_SIZE, nullptr,
+                                 text.c_str(),
+                                 static_cast<XLA_FFI_Error_Code>(code)};
+  return frame.api->XLA_FFI_Error_Create(&args);
+}
+
+XLA_FFI_Error* Convert(const XLA_FFI_CallFrame& frame, kcall_error* error) {
+  if (error == nullptr) return nullptr;
+  XLA_FFI_Error* converted =
+      MakeError(frame, kcall_error_code(error), kcall_error_message(error));
+  kcall_error_destroy(error);
+  return converted;
+}
+
+// Destroys `error`, and tells whether there was one.
+bool Failed(const XLA_FFI_CallFrame& frame, XLA_FFI_Error* error) {
+  if (error == nullptr) return false;
+  XLA_FFI_Error_Destroy_Args args{XLA_FFI_Error_Destroy_Args_STRUCT_SIZE,
+                                  nullptr, error};
+  frame.api->XLA_FFI_Error_Destroy(&args);
+  return true;
+}
+
+// XLA asks for metadata when a handler is registered. A handler that claims a
+// newer version than XLA's breaks the whole backend.
+bool AnswerMetadataQuery(const XLA_FFI_CallFrame& frame) {
+  XLA_FFI_Extension_Base* extension = frame.extension_start;
+  while (extension != nullptr &&
+         extension->type != XLA_FFI_Extension_Metadata) {
+    extension = extension->next;
+  }
+  if (extension == nullptr) return false;
+  XLA_FFI_Metadata& metadata =
+      *reinterpret_cast<XLA_FFI_Metadata_Extension*>(extension)->metadata;
+  int minor = XLA_FFI_API_MINOR;
+  if (frame.api != nullptr &&
+      frame.api->api_version.major_version == XLA_FFI_API_MAJOR) {
+    minor = std::min(minor, frame.api->api_version.minor_version);
+  }
+  metadata.api_version = {XLA_FFI_Api_Version_STRUCT_SIZE, nullptr,
+                          XLA_FFI_API_MAJOR, minor};
+  metadata.traits = 0;
+  return true;
+}
+
+std::optional<std::string_view> FindString(const XLA_FFI_Attrs& attributes,
+                                           std::string_view name) {
+  const auto text = [](const XLA_FFI_ByteSpan* span) {
+    return std::string_view(span->ptr, span->len);
+  };
+  for (int64_t i = 0; i < attributes.size; ++i) {
+    if (attributes.types[i] == XLA_FFI_AttrType_STRING &&
+        text(attributes.names[i]) == name) {
+      return text(static_cast<XLA_FFI_ByteSpan*>(attributes.attrs[i]));
+    }
+  }
+  return std::nullopt;
+}
+
+// A type that no program takes becomes one that the runtime refuses.
+DLDataType ConvertType(XLA_FFI_DataType type) {
+  switch (type) {
+      // clang-format off
+    case XLA_FFI_DataType_PRED: return {kDLBool, 8, 1};
+    case XLA_FFI_DataType_S8: return {kDLInt, 8, 1};
+    case XLA_FFI_DataType_S16: return {kDLInt, 16, 1};
+    case XLA_FFI_DataType_S32: return {kDLInt, 32, 1};
+    case XLA_FFI_DataType_S64: return {kDLInt, 64, 1};
+    case XLA_FFI_DataType_U8: return {kDLUInt, 8, 1};
+    case XLA_FFI_DataType_U16: return {kDLUInt, 16, 1};
+    case XLA_FFI_DataType_U32: return {kDLUInt, 32, 1};
+    case XLA_FFI_DataType_U64: return {kDLUInt, 64, 1};
+    case XLA_FFI_DataType_F8E4M3FN: return {kDLFloat8_e4m3fn, 8, 1};
+    case XLA_FFI_DataType_F8E5M2: return {kDLFloat8_e5m2, 8, 1};
+    case XLA_FFI_DataType_F16: return {kDLFloat, 16, 1};
+    case XLA_FFI_DataType_BF16: return {kDLBfloat, 16, 1};
+    case XLA_FFI_DataType_F32: return {kDLFloat, 32, 1};
+    case XLA_FFI_DataType_F64: return {kDLFloat, 64, 1};
+    case XLA_FFI_DataType_C64: return {kDLComplex, 64, 1};
+    case XLA_FFI_DataType_C128: return {kDLComplex, 128, 1};
+    default: return {kDLOpaqueHandle, 0, 1};
+      // clang-format on
+  }
+}
+
+Tensors ConvertBuffers(void** buffers, int64_t count, DLDevice device) {
+  Tensors tensors;
+  for (void* pointer : std::span(buffers, count)) {
+    const auto& buffer = *static_cast<XLA_FFI_Buffer*>(pointer);
+    tensors.push_back({.data = buffer.data,
+                       .device = device,
+                       .ndim = static_cast<int32_t>(buffer.rank),
+                       .dtype = ConvertType(buffer.dtype),
+                       .shape = buffer.dims});
+  }
+  return tensors;
+}
+
+void Schedule(void* self, void (*task)(void*), void* data) {
+  const auto& frame = *static_cast<XLA_FFI_CallFrame*>(self);
+  XLA_FFI_ThreadPool_Schedule_Args args{
+      XLA_FFI_ThreadPool_Schedule_Args_STRUCT_SIZE, nullptr, frame.ctx, task,
+      data};
+  if (Failed(frame, frame.api->XLA_FFI_ThreadPool_Schedule(&args))) task(data);
+}
+
+// XLA's pool, so that kcall's threads do not fight its threads for the cores.
+// Without one, XLA has been told to use a single thread.
+kcall_thread_pool GetThreadPool(XLA_FFI_CallFrame& frame) {
+  int64_t threads = 1;
+  XLA_FFI_ThreadPool_NumThreads_Args args{
+      XLA_FFI_ThreadPool_NumThreads_Args_STRUCT_SIZE, nullptr, frame.ctx,
+      &threads};
+  if (Failed(frame, frame.api->XLA_FFI_ThreadPool_NumThreads(&args))) {
+    threads = 1;
+  }
+  return {sizeof(kcall_thread_pool), &frame, static_cast<int32_t>(threads),
+          Schedule};
+}
+
+XLA_FFI_Error* GetDeviceAndStream(const XLA_FFI_CallFrame& frame,
+                                  kcall_run_options& options) {
+  XLA_FFI_DeviceOrdinal_Get_Args device{
+      XLA_FFI_DeviceOrdinal_Get_Args_STRUCT_SIZE, nullptr, frame.ctx};
+  if (auto* error = frame.api->XLA_FFI_DeviceOrdinal_Get(&device)) return error;
+  XLA_FFI_Stream_Get_Args stream{XLA_FFI_Stream_Get_Args_STRUCT_SIZE, nullptr,
+                                 frame.ctx};
+  if (auto* error = frame.api->XLA_FFI_Stream_Get(&stream)) return error;
+  options.device = {kDLCUDA, device.device_ordinal};
+  options.stream = stream.stream;
+  return nullptr;
+}
+
+XLA_FFI_Error* Execute(const XLA_FFI_CallFrame& frame,
+                       kcall_run_options& options) {
+  const auto key = FindString(frame.attrs, "key");
+  const auto artifact = FindString(frame.attrs, "artifact");
+  if (!key || !artifact) {
+    return MakeError(frame, XLA_FFI_Error_Code_INVALID_ARGUMENT,
+                     "the call needs the string attributes 'artifact' and "
+                     "'key'");
+  }
+  std::shared_ptr<const kcall_program> program;
+  if (kcall_error* error = FindOrLoad(*key, *artifact, program)) {
+    return Convert(frame, error);
+  }
+  const Tensors operands =
+      ConvertBuffers(frame.args.args, frame.args.size, options.device);
+  Tensors results =
+      ConvertBuffers(frame.rets.rets, frame.rets.size, options.device);
+  if (results.size() > kcall_program_signature(program.get())->num_results &&
+      results.back().ndim == 1) {
+    options.workspace = results.back().data;
+    options.workspace_size =
+        results.back().shape[0] * (results.back().dtype.bits / 8);
+    results.pop_back();
+  }
+  return Convert(frame, kcall_program_run_into(program.get(), operands.data(),
+                                               operands.size(), results.data(),
+                                               results.size(), &options));
+}
+
+XLA_FFI_Error* Handle(XLA_FFI_CallFrame& frame, DLDeviceType platform) {
+  if (AnswerMetadataQuery(frame) ||
+      frame.stage != XLA_FFI_ExecutionStage_EXECUTE) {
+    return nullptr;
+  }
+  kcall_run_options options{.struct_size = sizeof(kcall_run_options),
+                            .device = {kDLCPU, 0}};
+  kcall_thread_pool pool;
+  if (platform == kDLCPU) {
+    pool = GetThreadPool(frame);
+    options.thread_pool = &pool;
+  } else if (XLA_FFI_Error* error = GetDeviceAndStream(frame, options)) {
+    return error;
+  }
+  return Execute(frame, options);
+}
+
+}  // namespace
+
+XLA_FFI_Error* HandleOnCpu(XLA_FFI_CallFrame* frame) {
+  return Handle(*frame, kDLCPU);
+}
+
+XLA_FFI_Error* HandleOnCuda(XLA_FFI_CallFrame* frame) {
+  return Handle(*frame, kDLCUDA);
+}
+
+}  // namespace kcall::xla

@@ -1,0 +1,46 @@
+import importlib
+import os
+
+import jax
+import numpy as np
+import pytest
+
+import kcall
+
+os.environ["KCALL_CACHE"] = "off"
+os.environ["JAX_PLATFORMS"] = "cpu"  # For the processes that tests start.
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_num_cpu_devices", 4)
+
+
+def missing(what):
+    (pytest.fail if os.environ.get("KCALL_TEST_REQUIRE_ALL") else pytest.skip)(what)
+
+
+@pytest.fixture(scope="session")
+def cuda():
+    try:
+        kcall.asarray(np.zeros(1), device="cuda")
+    except RuntimeError as error:
+        missing(f"{error}; LD_LIBRARY_PATH=build/sim gives a simulated GPU")
+    return "cuda:0"
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    return "cpu" if request.param == "cpu" else request.getfixturevalue("cuda")
+
+
+@pytest.fixture(scope="session")
+def torch():
+    try:
+        module = importlib.import_module("torch")
+    except ModuleNotFoundError:
+        missing("no PyTorch; tools/setup --all installs it")
+    importlib.import_module("kcall.torch")
+    return module
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

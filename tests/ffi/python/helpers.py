@@ -1,0 +1,154 @@
+"""What several test files share: small programs, and both sides of DLPack written with ctypes."""
+
+import ctypes
+import functools
+import re
+
+import jax
+import jax.numpy as jnp
+import ml_dtypes
+import numpy as np
+
+import kcall
+import kcall.jax
+
+DTYPES = [
+    np.dtype(dtype)
+    for dtype in (
+        *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+        *("float16", "float32", "float64", "complex64", "complex128"),
+        *(ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2),
+    )
+]
+
+
+def axpy(x, y):
+    return 2 * x + y
+
+
+def rmsnorm(x, gamma):
+    return x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-6) * gamma
+
+
+def rmsnorm_backward(x, gamma, dy):
+    return jax.vjp(rmsnorm, x, gamma)[1](dy)
+
+
+@functools.cache
+def compiled(function, *types):
+    """The function's program for the CPU, and for the GPU if there is one."""
+    return kcall.jax.op(function).compile(*types)
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape, dtype=np.float32)
+
+
+def assert_close(got, want, tolerance=2e-5):
+    assert jax.tree.structure(got) == jax.tree.structure(want)
+    for g, w in zip(jax.tree.leaves(got), jax.tree.leaves(want), strict=True):
+        g, w = np.asarray(g), np.asarray(w)
+        assert (g.dtype, g.shape) == (w.dtype, w.shape)
+        np.testing.assert_allclose(g.astype(np.complex128), w.astype(np.complex128), rtol=tolerance, atol=tolerance)
+
+
+def lowered(function, *args):
+    return jax.jit(function).lower(*args).as_text()
+
+
+def count_calls(module):
+    return len(re.findall(r"custom_call @kcall\(", module))
+
+
+def other_ops(module):
+    """The StableHLO ops, besides custom calls, that XLA would run."""
+    return set(re.findall(r"\bstablehlo\.(\w+) ", re.sub(r'artifact = ".*"', "", module))) - {"custom_call", "constant"}
+
+
+class DLTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device", ctypes.c_int32 * 2),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+Deleter = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+
+
+class Unversioned(ctypes.Structure):
+    _fields_ = (("tensor", DLTensor), ("context", ctypes.c_void_p), ("deleter", Deleter))
+
+
+class Versioned(ctypes.Structure):
+    _fields_ = (
+        ("version", ctypes.c_uint32 * 2),
+        ("context", ctypes.c_void_p),
+        ("deleter", Deleter),
+        ("flags", ctypes.c_uint64),
+        ("tensor", DLTensor),
+    )
+
+
+READ_ONLY, IS_COPIED = 1, 2
+
+_new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
+_get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_set_name = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_SetName", ctypes.pythonapi))
+_USED = b"used_dltensor_versioned"
+
+
+def peek(capsule):
+    """The struct in a versioned capsule, valid while the capsule is."""
+    return Versioned.from_address(_get_pointer(capsule, b"dltensor_versioned"))
+
+
+def consume(capsule):
+    """Takes the struct out of a versioned capsule. The caller owes it a call of its deleter."""
+    managed = peek(capsule)
+    _set_name(capsule, _USED)
+    return managed
+
+
+class Producer:
+    """Exports f32 data as the test says, and records what it was asked and how often it was released."""
+
+    everyone = []  # noqa: RUF012  (a deleter may be called after the test has ended)
+
+    def __init__(self, address, shape, *, strides=None, byte_offset=0, version=(1, 0), flags=0, device=(1, 0)):
+        self.requests, self.deletions, self.device = [], 0, device
+        self.everyone.append(self)
+        self.managed = Versioned(version=version, flags=flags) if version else Unversioned()
+        self.name = b"dltensor_versioned" if version else b"dltensor"
+        self.managed.deleter = Deleter(self._delete)
+        dims = [None if sizes is None else (ctypes.c_int64 * len(sizes))(*sizes) for sizes in (shape, strides)]
+        self.managed.tensor = DLTensor(address, device, len(shape), 2, 32, 1, *dims, byte_offset)
+
+    @classmethod
+    def of(cls, array, **options):
+        """Exports a compact NumPy array or Tensor, and keeps it alive."""
+        tensor = kcall.asarray(array, copy=False)
+        producer = cls(tensor.data_ptr, tensor.shape, **{"device": tensor.__dlpack_device__(), **options})
+        producer.owner = tensor
+        return producer
+
+    def _delete(self, _):
+        self.deletions += 1
+
+    def __dlpack_device__(self):
+        return self.device
+
+    def __dlpack__(self, **request):
+        self.requests.append(request)
+        return _new_capsule(ctypes.addressof(self.managed), self.name, None)

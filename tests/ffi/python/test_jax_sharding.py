@@ -1,0 +1,215 @@
+"""Ops on several devices in one process."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import assert_close, compiled, normal, rmsnorm, rmsnorm_backward
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import kcall
+import kcall.jax
+
+X, GAMMA, LABELS = normal(8, 24), normal(24), np.arange(8, dtype=np.int32)
+op = kcall.jax.op(rmsnorm)
+
+
+def make_mesh(kind=AxisType.Auto, **axes):
+    axes = axes or {"b": 2}
+    devices = jax.devices()[: np.prod(list(axes.values()))]
+    return jax.make_mesh(tuple(axes.values()), tuple(axes), (kind,) * len(axes), devices=devices)
+
+
+@pytest.fixture(params=[AxisType.Auto, AxisType.Explicit], ids=str)
+def mesh(request):
+    with jax.set_mesh(mesh := make_mesh(request.param)):
+        yield mesh
+
+
+def put(mesh, x, *spec):
+    return jax.device_put(x, NamedSharding(mesh, P(*spec)))
+
+
+def run(function, *args):
+    """The results, and the collectives that XLA used, such as "all-reduce f32[24]"."""
+    executable = jax.jit(function).lower(*args).compile()
+    text = re.sub(r"backend_config=.*", "", executable.as_text())
+    assert 'custom_call_target="kcall"' in text
+    found = re.findall(r"= \(?(\w+\[[\d,]*\]).* (all-gather|all-reduce|all-to-all|collective-permute)\(", text)
+    return executable(*args), {f"{name} {shape}" for shape, name in found}
+
+
+def on_one_device(function, *args):
+    with jax.set_mesh(None):
+        return jax.device_get(jax.jit(function)(*jax.device_get(args)))
+
+
+def test_a_sharded_batch_is_not_gathered(mesh):
+    x = put(mesh, X, "b")
+    y, collectives = run(op, x, GAMMA)
+    assert collectives == set()
+    assert y.sharding.is_equivalent_to(x.sharding, 2)
+    assert_close(y, on_one_device(rmsnorm, X, GAMMA))
+    assert op(x, GAMMA).sharding.is_equivalent_to(x.sharding, 2)
+
+
+def test_a_gradient_sums_only_the_weights(mesh):
+    def gradient(f):
+        return jax.grad(lambda x, gamma: jnp.sin(f(x, gamma)).sum(), (0, 1))
+
+    got, collectives = run(gradient(op), put(mesh, X, "b"), GAMMA)
+    assert collectives == {"all-reduce f32[24]"}
+    assert_close(got, on_one_device(gradient(rmsnorm), X, GAMMA))
+
+
+@pytest.mark.parametrize("spec", [("b",), (None, "b")], ids=str)
+def test_vmap_keeps_either_axis_sharded(mesh, spec):
+    x = normal(2, 8, 24)
+    y, collectives = run(jax.vmap(op, (0, None)), put(mesh, x, *spec), GAMMA)
+    assert collectives == set()
+    assert_close(y, on_one_device(rmsnorm, x, GAMMA))
+
+
+def test_a_sharded_reduced_axis_is_right(mesh):
+    y, collectives = run(op, put(mesh, X, None, "b"), put(mesh, GAMMA, "b"))
+    assert collectives == {"all-reduce f32[8]"}
+    assert_close(y, on_one_device(rmsnorm, X, GAMMA))
+
+
+def test_a_maximum_across_devices_keeps_nan(mesh):
+    x = X.copy()
+    x[0, 0] = x[1, -1] = np.nan
+    assert_close(run(kcall.jax.op(lambda x: x.max(1)), put(mesh, x, None, "b"))[0], x.max(1))
+
+
+def test_an_export_with_explicit_axes_is_not_gathered():
+    with jax.set_mesh(mesh := make_mesh(AxisType.Explicit)):
+        x = put(mesh, X, "b")
+        y, collectives = run(jax.export.export(jax.jit(op))(x, GAMMA).call, x, GAMMA)
+    assert collectives == set()
+    assert_close(y, rmsnorm(X, GAMMA))
+
+
+def test_an_export_with_automatic_axes_is_right():
+    x = put(make_mesh(), X, "b")
+    assert_close(jax.export.export(jax.jit(op))(x, GAMMA).call(x, GAMMA), rmsnorm(X, GAMMA))
+
+
+def test_explicit_shardings_need_no_mesh_context():
+    y, collectives = run(op, put(make_mesh(AxisType.Explicit), X, "b"), GAMMA)
+    assert (jax.typeof(y).sharding.spec, collectives) == (P("b", None), set())
+
+
+def test_shardings_given_only_to_jit():
+    sharding = NamedSharding(make_mesh(), P("b"))
+    executable = jax.jit(op, in_shardings=(sharding, None)).lower(X, GAMMA).compile()
+    assert "all-gather(" not in executable.as_text()
+    assert_close(executable(X, GAMMA), rmsnorm(X, GAMMA))
+
+
+@pytest.mark.parametrize("spec", [("b", "m"), ("m", "b"), (("m", "b"),), (None, "m")], ids=str)
+def test_two_mesh_axes(spec):
+    mesh = make_mesh(b=2, m=2)
+    y, collectives = run(kcall.jax.op(lambda x, gamma: jnp.tanh(x) * gamma), put(mesh, X, *spec), GAMMA)
+    assert collectives == set()
+    assert_close(y, np.tanh(X) * GAMMA)
+
+
+def test_unrelated_leaves_share_a_mesh_axis(mesh):
+    tree = {"x": put(mesh, X, None, "b"), "gamma": put(mesh, GAMMA, "b")}
+    got, collectives = run(kcall.jax.op(lambda tree: jax.tree.map(jnp.negative, tree)), tree)
+    assert collectives == set()
+    assert_close(got, {"x": -X, "gamma": -GAMMA})
+
+
+def cross_entropy(x, labels):
+    return (jax.nn.logsumexp(x, 1) - jnp.take_along_axis(x, labels[:, None], 1)[:, 0]).mean()
+
+
+INDEPENDENT = {
+    "uses its batch size": lambda x, _: x / x.shape[0] + jnp.ones(x.shape[0]).sum(),
+    "reshapes": lambda x, _: x.reshape(2, 4, 4, 6).transpose(0, 1, 3, 2).reshape(48, 4),
+    "moves columns": lambda x, _: jnp.pad(
+        jnp.concatenate(jnp.split(x[:, 2:], 2, 1)[::-1], 1)[:, ::-1], [(0, 0), (1, 0)]
+    ),
+    "scans and stacks": lambda x, _: (jnp.stack([x.cumsum(1), jnp.arange(24.0) * x]), x.argmax(1)),
+    "contracts": lambda x, _: (x @ jnp.ones((24, 3)), x.T @ x[:, :2]),
+    "gathers and scatters": jax.value_and_grad(cross_entropy),
+    "normalises the batch": lambda x, _: (x - x.mean(0)) / jnp.sqrt(x.var(0)),
+}
+DEPENDENT = {
+    "scans the batch": lambda x, _: x.cumsum(0),
+    "reverses the batch": lambda x, _: x[::-1] + x,
+    "shifts the batch": lambda x, _: jax.lax.pad(x, 0.0, [(1, -1, 0), (0, 0, 0)]),
+    "counts the batch": lambda x, _: x + jnp.arange(8.0)[:, None],
+    "pairs the rows": lambda x, labels: x[:, :1] * labels,
+    "indexes the batch": lambda x, labels: (x[7 - labels], x.at[labels // 4].add(x), x.argmax(0)),
+    "has too few rows": lambda x, _: x.reshape(3, 64) * 2,
+    "loops": lambda x, _: jax.lax.fori_loop(0, 2, lambda _, y: y[::-1] * 2 + x, x),
+}
+
+
+@pytest.mark.parametrize("name", [*INDEPENDENT, *DEPENDENT])
+def test_rows_are_cut_only_where_they_are_independent(name):
+    function, mesh = {**INDEPENDENT, **DEPENDENT}[name], make_mesh()
+    got, collectives = run(kcall.jax.op(function), put(mesh, X, "b"), put(mesh, LABELS, "b"))
+    assert_close(got, jax.jit(function)(X, LABELS))
+    assert any("all-gather" in collective for collective in collectives) == (name in DEPENDENT)
+
+
+@pytest.fixture(scope="module")
+def norm():
+    backward = compiled(rmsnorm_backward, "f32[b,24]", "f32[24]", "f32[b,24]")
+    return kcall.jax.custom_call(compiled(rmsnorm, "f32[b,24]", "f32[24]"), backward=backward)
+
+
+def test_a_program_with_a_symbolic_batch_is_not_gathered(norm, mesh):
+    y, collectives = run(norm, put(mesh, X, "b"), GAMMA)
+    assert collectives == set()
+    assert_close(y, on_one_device(rmsnorm, X, GAMMA))
+
+
+def test_a_program_that_cannot_be_cut_is_right(norm, mesh):
+    fixed = kcall.jax.custom_call(compiled(rmsnorm, "f32[8,24]", "f32[24]"))
+    want = on_one_device(rmsnorm, X, GAMMA)
+    assert_close(run(fixed, put(mesh, X, "b"), GAMMA)[0], want)
+    assert_close(run(norm, put(mesh, X, None, "b"), GAMMA)[0], want)
+    got, _ = run(jax.grad(lambda *args: norm(*args).sum(), (0, 1)), put(mesh, X, "b"), GAMMA)
+    assert_close(got, on_one_device(rmsnorm_backward, X, GAMMA, np.ones_like(X)))
+
+
+@pytest.mark.parametrize("kind", ["op", "closure", "program"])
+def test_gradients_under_shard_map(kind, request):
+    def closure(x, gamma):
+        return kcall.jax.op(lambda x: rmsnorm(x, gamma))(x)
+
+    f = request.getfixturevalue("norm") if kind == "program" else {"op": op, "closure": closure}[kind]
+    total = jax.shard_map(
+        lambda x, gamma: jax.lax.psum(jnp.sin(f(x, gamma)).sum(), "b"),
+        mesh=make_mesh(),
+        in_specs=(P("b"), P()),
+        out_specs=P(),
+    )
+    got, collectives = run(jax.grad(total, (0, 1)), X, GAMMA)
+    assert not any("all-gather" in collective for collective in collectives)
+    assert_close(got, jax.grad(lambda *args: jnp.sin(rmsnorm(*args)).sum(), (0, 1))(X, GAMMA))
+
+
+@pytest.mark.parametrize("kind", ["op", "program"])
+def test_a_forgotten_psum_is_noticed(kind, request):
+    f = op if kind == "op" else request.getfixturevalue("norm")
+    with pytest.raises(ValueError, match="require replication"):
+        jax.eval_shape(jax.shard_map(f, mesh=make_mesh(), in_specs=(P("b"), P()), out_specs=P()), X, GAMMA)
+
+
+def test_a_result_of_replicated_operands_stays_replicated():
+    def total(wrap, x, gamma):
+        both = wrap(lambda x, gamma: (x * gamma, gamma * gamma))
+        y, square = jax.shard_map(both, mesh=make_mesh(), in_specs=(P("b"), P()), out_specs=(P("b"), P()))(x, gamma)
+        return y.sum() + square.sum()
+
+    got = jax.jit(jax.grad(total, 2), static_argnums=0)(kcall.jax.op, X, GAMMA)
+    assert_close(got, X.sum(0) + 2 * GAMMA)

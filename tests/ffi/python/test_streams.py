@@ -1,0 +1,160 @@
+"""Order and lifetime across CUDA streams. The simulated driver runs a stream's work only when something waits for
+it, and fills new memory with garbage, so each of these tests gets a wrong value if its wait is taken out."""
+
+import ctypes
+import weakref
+
+import numpy as np
+import pytest
+from helpers import Producer, assert_close, axpy, compiled, consume, normal
+
+import kcall
+
+X = normal(64)
+
+
+class Driver:
+    """Another library's use of the GPU."""
+
+    def __init__(self):
+        self.library, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+        self.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+        self.cuCtxSetCurrent(context)
+
+    def __getattr__(self, name):
+        def call(*args):
+            assert getattr(self.library, name)(*[ctypes.c_uint64(a) if isinstance(a, int) else a for a in args]) == 0
+
+        return call
+
+    def read(self, address, stream):
+        host = np.empty_like(X)
+        self.cuMemcpyDtoHAsync_v2(host.ctypes.data, address, host.nbytes, stream.handle)
+        self.cuStreamSynchronize(stream.handle)
+        return host
+
+
+class Stream:
+    def __init__(self, driver):
+        handle = ctypes.c_void_p()
+        driver.cuStreamCreate(ctypes.byref(handle), 1)  # It does not wait for the default stream.
+        self.handle = handle.value
+
+    def __cuda_stream__(self):
+        return 0, self.handle
+
+
+@pytest.fixture(scope="module")
+def driver(cuda):
+    return Driver()
+
+
+@pytest.fixture(scope="module")
+def program(cuda):
+    return compiled(axpy, "f32[n]", "f32[n]")
+
+
+@pytest.fixture
+def x(cuda, driver):
+    tensor = kcall.asarray(X, device=cuda)
+    driver.cuCtxSynchronize()
+    return tensor
+
+
+def test_a_consumer_waits_for_our_work_and_the_host_does_not(driver, program, x):
+    ours, theirs = Stream(driver), Stream(driver)
+    y = program(x, x, stream=ours)
+    capsule = y.__dlpack__(stream=theirs.handle, max_version=(1, 0))
+    if hasattr(driver.library, "cuSimSet"):  # A real GPU may have finished by now.
+        assert driver.library.cuStreamQuery(ctypes.c_void_p(ours.handle)) == 600  # CUDA_ERROR_NOT_READY
+    assert_close(driver.read(y.data_ptr, theirs), 3 * X)
+    del capsule
+
+
+def test_a_call_on_another_stream_waits_for_its_operands(driver, program, x):
+    first, second = Stream(driver), Stream(driver)
+    z = program(program(x, x, stream=first), x, stream=second.handle)
+    assert_close(driver.read(z.data_ptr, second), 7 * X)
+
+
+def test_a_later_write_through_out_is_waited_for(driver, program, x):
+    out = kcall.from_dlpack(x, copy=True)
+    program(x, x, out=out, stream=Stream(driver))
+    assert_close(out.numpy(), 3 * X)
+
+
+def test_a_copy_waits_for_the_stream_that_wrote(driver, program, x):
+    assert_close(kcall.from_dlpack(program(x, x, stream=Stream(driver)), copy=True).numpy(), 3 * X)
+
+
+class Busy(Producer):
+    """A producer whose data is still being written, on a stream of its own."""
+
+    @classmethod
+    def copying(cls, driver, source):
+        self = cls.of(kcall.asarray(np.zeros_like(X), device="cuda"))
+        driver.cuCtxSynchronize()
+        self.driver, self.event, stream = driver, ctypes.c_void_p(), Stream(driver)
+        driver.cuMemcpyDtoDAsync_v2(self.owner.data_ptr, source.data_ptr, X.nbytes, stream.handle)
+        driver.cuEventCreate(ctypes.byref(self.event), 2)
+        driver.cuEventRecord(self.event, stream.handle)
+        return self
+
+    def __dlpack__(self, **request):
+        self.driver.cuStreamWaitEvent(request["stream"], self.event, 0)
+        return super().__dlpack__(**request)
+
+
+def test_the_producer_is_given_the_stream_of_the_call(driver, program, x):
+    stream, producer = Stream(driver), Busy.copying(driver, x)
+    y = program(producer, x, stream=stream)
+    assert producer.requests[0]["stream"] == stream.handle
+    assert_close(driver.read(y.data_ptr, stream), 3 * X)
+
+
+@pytest.mark.parametrize("stream", [None, 0, 1])
+def test_the_default_stream_is_sent_as_1(driver, program, x, stream):
+    producer = Busy.copying(driver, x)
+    assert_close(program(producer, x, stream=stream).numpy(), 3 * X)
+    assert producer.requests[0]["stream"] == 1
+
+
+def test_an_imported_tensor_is_ready_on_any_stream(driver, program, x):
+    stream = Stream(driver)
+    y = program(kcall.from_dlpack(Busy.copying(driver, x)), x, stream=stream)
+    assert_close(driver.read(y.data_ptr, stream), 3 * X)
+
+
+def finish(driver, x):
+    driver.cuCtxSynchronize()
+    x.numpy()  # Releases happen within a later call.
+
+
+def test_an_operand_is_released_once_after_the_work_has_ended(driver, program, x):
+    producer = Producer.of(x)
+    program(producer, x, stream=Stream(driver))
+    if hasattr(driver.library, "cuSimSet"):
+        assert producer.deletions == 0
+    finish(driver, x)
+    assert producer.deletions == 1
+
+
+def test_an_export_is_released_after_the_work_of_its_consumer(driver, x):
+    stream, producer, copy = Stream(driver), Producer.of(x), kcall.from_dlpack(x, copy=True)
+    managed = consume(kcall.from_dlpack(producer).__dlpack__(stream=stream.handle, max_version=(1, 0)))
+    driver.cuMemcpyDtoDAsync_v2(copy.data_ptr, managed.tensor.data, X.nbytes, stream.handle)
+    managed.deleter(ctypes.addressof(managed))
+    if hasattr(driver.library, "cuSimSet"):
+        assert producer.deletions == 0
+    finish(driver, x)
+    assert producer.deletions == 1
+
+
+def test_a_result_keeps_its_stream_object_alive(driver, program, x):
+    stream = Stream(driver)
+    alive, y = weakref.ref(stream), program(x, x, stream=stream)
+    del stream
+    finish(driver, x)
+    assert alive() is not None
+    del y
+    assert alive() is None

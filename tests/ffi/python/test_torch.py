@@ -1,0 +1,90 @@
+"""kcall.torch.op."""
+
+import jax
+import jax.numpy as jnp
+import pytest
+from helpers import axpy, compiled, normal, rmsnorm, rmsnorm_backward
+
+import kcall
+
+
+@pytest.fixture(scope="module")
+def norm(torch):
+    backward = compiled(rmsnorm_backward, "f32[b,24]", "f32[24]", "f32[b,24]")
+    return kcall.torch.op(compiled(rmsnorm, "f32[b,24]", "f32[24]"), backward=backward)
+
+
+@pytest.fixture
+def operands(torch):
+    return lambda rows=6: [torch.tensor(x, requires_grad=True) for x in (normal(rows, 24), normal(24))]
+
+
+def reference(x, gamma):
+    return x * ((x * x).mean(-1, keepdim=True) + 1e-6).rsqrt() * gamma
+
+
+def test_values_and_gradients(torch, norm, operands):
+    args = operands()
+    got, want = norm(*args), reference(*args)
+    torch.testing.assert_close(got, want)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sin().sum(), args) for y in (got, want)))
+    torch.testing.assert_close(*(torch.autograd.grad(f(*args).sum(), args) for f in (norm, reference)))
+
+
+def test_opcheck(torch, norm, operands):
+    assert set(torch.library.opcheck(norm, operands()).values()) == {"SUCCESS"}
+
+
+def test_torch_compile_makes_one_graph_for_every_batch_size(torch, norm, operands):
+    from torch._dynamo.testing import CompileCounterWithBackend
+
+    backend = CompileCounterWithBackend("aot_eager")
+    function = torch.compile(lambda x, gamma: norm(x + 1, gamma).sin(), backend=backend, fullgraph=True, dynamic=True)
+    for rows in (6, 9):
+        args = operands(rows)
+        got, want = function(*args), reference(args[0] + 1, args[1]).sin()
+        torch.testing.assert_close(got, want)
+        torch.testing.assert_close(*(torch.autograd.grad(y.sum(), args) for y in (got, want)))
+    assert backend.frame_count == 1
+
+
+def doubled(x):
+    return jnp.concatenate([x, x]), x.argmax()
+
+
+def test_several_results_with_sizes_of_their_own(torch):
+    op = torch.compile(kcall.torch.op(compiled(doubled, "bf16[n]")), backend="eager", fullgraph=True, dynamic=True)
+    x = torch.tensor([1, 3, 2], dtype=torch.bfloat16)
+    torch.testing.assert_close(op(x), (torch.cat([x, x]), torch.tensor(1, dtype=torch.int32)))
+
+
+def test_strided_and_lazily_negated_operands(torch):
+    op = kcall.torch.op(compiled(axpy, "f32[a,b]", "f32[a,b]"))
+    x, y = torch.tensor(normal(3, 2)).t(), torch.tensor(1j * normal(2, 3)).conj().imag
+    torch.testing.assert_close(op(x, y), 2 * x + y)
+
+
+def square(z):
+    return z * z
+
+
+def square_backward(z, dy):
+    return jax.vjp(square, z)[1](dy)
+
+
+def test_complex_gradients_follow_pytorch_s_convention(torch):
+    op = kcall.torch.op(compiled(square, "c128[2]"), backward=compiled(square_backward, "c128[2]", "c128[2]"))
+    assert torch.autograd.gradcheck(op, torch.tensor([1 + 2j, 3 - 1j], dtype=torch.complex128, requires_grad=True))
+
+
+def test_a_program_is_registered_once(torch):
+    program = compiled(axpy, "f32[a,b]", "f32[a,b]")
+    assert kcall.torch.op(program) is kcall.torch.op(kcall.load(program.to_bytes()))
+
+
+def test_errors(torch, norm, operands):
+    x, gamma = operands()
+    with pytest.raises(ValueError, match=r"operand 1.*f64\[24\]"):
+        norm(x, gamma.double())
+    with pytest.raises(RuntimeError, match="no autograd formula"):
+        kcall.torch.op(compiled(rmsnorm, "f32[b,24]", "f32[24]"))(x, gamma).sum().backward()

@@ -1,0 +1,196 @@
+// Gives the handler call frames as XLA would. JAX tests it further on the CPU,
+// but cannot reach CUDA without a GPU.
+
+#include "ffi/xla/handler.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <deque>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "ffi/dlpack/tensor.h"
+#include "kcall/compiler.h"
+#include "kcall/types.hpp"
+
+struct XLA_FFI_Error {
+  std::string message;
+  XLA_FFI_Error_Code code;
+};
+
+struct XLA_FFI_ExecutionContext {
+  void* stream = nullptr;
+  int64_t num_threads = 0;  // With 0, there is no pool.
+  std::vector<std::jthread> tasks;
+};
+
+namespace kcall::xla {
+namespace {
+
+using dlpack::Tensor;
+using ::testing::Each;
+using ::testing::HasSubstr;
+
+constexpr DLDevice kGpu = {kDLCUDA, 0};
+constexpr DLDataType kF32 = {kDLFloat, 32, 1};
+
+// x / sum(x), which takes two kernels with scratch memory between them.
+std::string Compile(int64_t size) {
+  const std::string type = "tensor<" + std::to_string(size) + "xf32>";
+  const std::string source =
+      "func.func @main(%x: " + type + ") -> " + type + " {\n" +
+      "%zero = stablehlo.constant dense<0.0> : tensor<f32>\n"
+      "%sum = stablehlo.reduce(%x init: %zero) applies stablehlo.add across "
+      "dimensions = [0] : (" +
+      type + ", tensor<f32>) -> tensor<f32>\n" +
+      "%wide = stablehlo.broadcast_in_dim %sum, dims = [] : (tensor<f32>) -> " +
+      type + "\n%y = stablehlo.divide %x, %wide : " + type +
+      "\nreturn %y : " + type + "\n}";
+  const char* targets[] = {"cpu", "sm_80"};
+  const kcall_compile_options options{
+      .struct_size = sizeof(options), .num_targets = 2, .targets = targets};
+  const kcall_output* output =
+      kcall_compile(source.data(), source.size(), &options);
+  EXPECT_EQ(output->code, 0) << output->data;
+  std::string file(output->data, output->size);
+  kcall_output_destroy(output);
+  return file;
+}
+
+XLA_FFI_Api MakeApi(int minor_version) {
+  return {.struct_size = XLA_FFI_Api_STRUCT_SIZE,
+          .api_version = {.major_version = 0, .minor_version = minor_version},
+          .XLA_FFI_Error_Create =
+              [](auto* args) {
+                return new XLA_FFI_Error{args->message, args->errc};
+              },
+          .XLA_FFI_Error_Destroy = [](auto* args) { delete args->error; },
+          .XLA_FFI_Stream_Get = [](auto* args) -> XLA_FFI_Error* {
+            args->stream = args->ctx->stream;
+            return nullptr;
+          },
+          .XLA_FFI_ThreadPool_Schedule = [](auto* args) -> XLA_FFI_Error* {
+            args->ctx->tasks.emplace_back(args->task, args->data);
+            return nullptr;
+          },
+          .XLA_FFI_ThreadPool_NumThreads = [](auto* args) -> XLA_FFI_Error* {
+            if (args->ctx->num_threads == 0)
+              return new XLA_FFI_Error{"no pool"};
+            *args->num_threads = args->ctx->num_threads;
+            return nullptr;
+          },
+          .XLA_FFI_DeviceOrdinal_Get = [](auto* args) -> XLA_FFI_Error* {
+            args->device_ordinal = 0;
+            return nullptr;
+          }};
+}
+
+// Calls the handler with the first tensor as its operand and the rest as its
+// results. Returns the error's message, or nothing.
+std::string Execute(XLA_FFI_Handler* handler, XLA_FFI_ExecutionContext& context,
+                    const std::string& artifact,
+                    const std::vector<Tensor>& tensors) {
+  std::deque<XLA_FFI_Buffer> buffers;
+  std::vector<void*> pointers;
+  for (const Tensor& tensor : tensors) {
+    const DLTensor& view = tensor.view();
+    pointers.push_back(
+        &buffers.emplace_back(XLA_FFI_Buffer{.dtype = XLA_FFI_DataType_F32,
+                                             .data = view.data,
+                                             .rank = view.ndim,
+                                             .dims = view.shape}));
+  }
+  const std::string key = std::to_string(std::hash<std::string>()(artifact));
+  XLA_FFI_ByteSpan spans[] = {{"artifact", 8},
+                              {"key", 3},
+                              {artifact.data(), artifact.size()},
+                              {key.data(), key.size()}};
+  XLA_FFI_AttrType types[] = {XLA_FFI_AttrType_STRING, XLA_FFI_AttrType_STRING};
+  XLA_FFI_ByteSpan* names[] = {&spans[0], &spans[1]};
+  void* values[] = {&spans[2], &spans[3]};
+  const XLA_FFI_Api api = MakeApi(XLA_FFI_API_MINOR);
+  XLA_FFI_CallFrame frame{
+      .api = &api,
+      .ctx = &context,
+      .stage = XLA_FFI_ExecutionStage_EXECUTE,
+      .args = {.size = 1, .args = pointers.data()},
+      .rets = {.size = std::ssize(pointers) - 1, .rets = pointers.data() + 1},
+      .attrs = {.size = 2, .types = types, .names = names, .attrs = values}};
+  const std::unique_ptr<XLA_FFI_Error> error(handler(&frame));
+  return error ? error->message : "";
+}
+
+Tensor Filled(DLDevice device, int64_t size, float value) {
+  const Tensor host = Tensor::Allocate(kCpu, kF32, {&size, 1}, {});
+  std::fill_n(static_cast<float*>(host.view().data), size, value);
+  const Tensor tensor = host.CopyTo(device, {});
+  Check(kcall_stream_synchronize(device, nullptr));
+  return tensor;
+}
+
+// Waits for `stream` alone.
+std::vector<float> Read(const Tensor& tensor, void* stream) {
+  std::vector<float> values(tensor.shape()[0]);
+  DLTensor host = tensor.view();
+  host.data = values.data();
+  host.device = kCpu;
+  Check(kcall_tensor_copy(&tensor.view(), &host, stream));
+  return values;
+}
+
+TEST(XlaHandler, ReportsNoNewerVersionThanXlas) {
+  for (const int theirs : {1, XLA_FFI_API_MINOR, XLA_FFI_API_MINOR + 5}) {
+    const XLA_FFI_Api api = MakeApi(theirs);
+    XLA_FFI_Metadata metadata{XLA_FFI_Metadata_STRUCT_SIZE};
+    XLA_FFI_Metadata_Extension extension{
+        {XLA_FFI_Metadata_Extension_STRUCT_SIZE, XLA_FFI_Extension_Metadata},
+        &metadata};
+    XLA_FFI_CallFrame frame{.extension_start = &extension.extension_base,
+                            .api = &api};
+    EXPECT_EQ(HandleOnCuda(&frame), nullptr);
+    EXPECT_EQ(metadata.api_version.major_version, 0);
+    EXPECT_EQ(metadata.api_version.minor_version,
+              std::min(theirs, XLA_FFI_API_MINOR));
+  }
+}
+
+TEST(XlaHandler, QueuesOnXlasStreamWithXlasScratch) {
+  constexpr int64_t kSize = 1 << 17;
+  const std::string artifact = Compile(kSize);
+  XLA_FFI_ExecutionContext context;
+  Check(kcall_stream_create(kGpu, &context.stream));
+  const Tensor x = Filled(kGpu, kSize, 3), y = Filled(kGpu, kSize, -1);
+  const Tensor scratch = Filled(kGpu, kSize, -1);
+  EXPECT_EQ(Execute(HandleOnCuda, context, artifact, {x, y, scratch}), "");
+  EXPECT_THAT(Read(y, context.stream), Each(1.0f / kSize));
+  EXPECT_NE(Read(scratch, context.stream), std::vector<float>(kSize, -1));
+  kcall_stream_destroy(kGpu, context.stream);
+}
+
+TEST(XlaHandler, UsesXlasThreadsIfThereAreAny) {
+  constexpr int64_t kSize = 1 << 20;
+  const std::string artifact = Compile(kSize);
+  for (const int64_t num_threads : {0, 3}) {
+    XLA_FFI_ExecutionContext context{.num_threads = num_threads};
+    const Tensor x = Filled(kCpu, kSize, 3);
+    const Tensor y = Filled(kCpu, kSize, -1);
+    EXPECT_EQ(Execute(HandleOnCpu, context, artifact, {x, y}), "");
+    EXPECT_EQ(Read(y, nullptr), std::vector<float>(kSize, 1.0f / kSize));
+    EXPECT_EQ(context.tasks.empty(), num_threads == 0);
+  }
+}
+
+TEST(XlaHandler, ReturnsErrorsToXla) {
+  const std::string artifact = Compile(8);
+  XLA_FFI_ExecutionContext context;
+  const Tensor x = Filled(kGpu, 7, 1), y = Filled(kGpu, 8, 1);
+  EXPECT_THAT(Execute(HandleOnCuda, context, artifact, {x, y}),
+              HasSubstr("f32[7]"));
+  EXPECT_THAT(Execute(HandleOnCuda, context, artifact.substr(1), {x, y}),
+              HasSubstr("kcall: "));
+}
+
+}  // namespace
+}  // namespace kcall::xla
