@@ -11,15 +11,16 @@
 namespace kcall {
 
 // Calls visit(action) for each step whose action is an `Action`, in order.
-template <typename Action, typename Visit>
-void ForEachAction(const std::vector<Step>& steps, Visit visit) {
-  for (const Step& step : steps) {
-    if (const auto* action = std::get_if<Action>(&step.action)) visit(*action);
-    if (const auto* loop = std::get_if<Loop>(&step.action)) {
+// `steps` is a vector of Step, const or not.
+template <typename Action, typename Steps, typename Visit>
+void ForEachAction(Steps& steps, Visit visit) {
+  for (auto& step : steps) {
+    if (auto* action = std::get_if<Action>(&step.action)) visit(*action);
+    if (auto* loop = std::get_if<Loop>(&step.action)) {
       ForEachAction<Action>(loop->condition, visit);
       ForEachAction<Action>(loop->body, visit);
-    } else if (const auto* branch = std::get_if<Branch>(&step.action)) {
-      for (const auto& inner : branch->branches) {
+    } else if (auto* branch = std::get_if<Branch>(&step.action)) {
+      for (auto& inner : branch->branches) {
         ForEachAction<Action>(inner, visit);
       }
     }

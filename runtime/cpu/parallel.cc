@@ -10,8 +10,8 @@
 #include <memory>
 
 #include "runtime/cpu/cpu_count.h"
-#include "runtime/cpu/float_mode.h"
 #include "runtime/cpu/waiting.h"
+#include "support/float_mode.h"
 
 namespace kcall {
 namespace {

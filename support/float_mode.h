@@ -1,9 +1,9 @@
-// Kernels need round-to-nearest with subnormals kept, whatever their thread was
-// set to: XLA's threads flush subnormals, and so does any process that loads a
-// library built with -ffast-math.
+// Kernels and the compiler need round-to-nearest with subnormals kept, whatever
+// their thread was set to: XLA's threads flush subnormals, and so does any
+// process that loads a library built with -ffast-math.
 
-#ifndef KCALL_RUNTIME_CPU_FLOAT_MODE_H_
-#define KCALL_RUNTIME_CPU_FLOAT_MODE_H_
+#ifndef KCALL_SUPPORT_FLOAT_MODE_H_
+#define KCALL_SUPPORT_FLOAT_MODE_H_
 
 #include <cstdint>
 
@@ -46,4 +46,4 @@ class DefaultFloatMode {
 
 }  // namespace kcall
 
-#endif  // KCALL_RUNTIME_CPU_FLOAT_MODE_H_
+#endif  // KCALL_SUPPORT_FLOAT_MODE_H_
