@@ -1,3 +1,5 @@
+find_package(Threads REQUIRED)
+
 kcall_library(kcall_target SOURCES target.cc DEPS kcall_artifact)
 
 # The public header.
@@ -13,3 +15,16 @@ add_subdirectory(fusion)
 add_subdirectory(kernel)
 add_subdirectory(schedule)
 add_subdirectory(codegen)
+
+# The whole pipeline, for the tools and the tests.
+kcall_library(kcall_compile
+  SOURCES build_id.cc cache.cc compile.cc package.cc
+  DEPS kcall_codegen kcall_file kcall_import kcall_passes kcall_schedule
+       Threads::Threads)
+# The cache's keys hold it.
+target_link_options(kcall_compile INTERFACE LINKER:--build-id)
+
+add_library(kcall_compiler SHARED c_api.cc)
+target_link_libraries(kcall_compiler
+  PUBLIC kcall_compiler_headers PRIVATE kcall_compile)
+kcall_export_c_api_only(kcall_compiler)
