@@ -12,7 +12,7 @@ import jax
 from kcall._program import local_gpu_target
 from kcall.jax import _ffi, _pieces, _sharding
 from kcall.jax._body import Body, Mask, invert, merge, select
-from kcall.jax._internals import ad, batching, core, dispatch, mlir, partial_eval
+from kcall.jax._internals import ad, batching, core, dispatch, mlir, partial_eval, without_mesh
 
 # Its parameters are the `body`, and the results' `types` with the shardings that the body does not know.
 kcall_p = core.Primitive("kcall")
@@ -107,7 +107,8 @@ def _lower(platform: str, ctx: Any, *operands: Any, body: Body, types: Sequence[
 
 def _lower_inline(ctx: Any, *operands: Any, body: Body, types: Sequence[Any]) -> Any:
     """Within another op's body, and on platforms that kcall has no code for."""
-    return mlir.lower_fun(body)(ctx, *operands)
+    with without_mesh():
+        return mlir.lower_fun(body)(ctx.replace(avals_in=body.jaxpr.in_avals), *operands)
 
 
 dispatch.simple_impl(kcall_p)
