@@ -16,15 +16,15 @@ add_custom_target(kcall_python)
 # The module kcall.`name`. A wheel holds the shared `library` beside it.
 function(kcall_extension name library)
   cmake_parse_arguments(ARG "" "" "SOURCES;DEPS" ${ARGN})
-  nanobind_add_module(kcall${name} NOMINSIZE NB_SUPPRESS_WARNINGS
+  nanobind_add_module(kcall_python${name} NOMINSIZE NB_SUPPRESS_WARNINGS
                       NB_DOMAIN kcall ${ARG_SOURCES})
-  target_link_libraries(kcall${name} PRIVATE kcall_options ${library} ${ARG_DEPS})
-  target_link_options(kcall${name} PRIVATE LINKER:--exclude-libs=ALL)
-  set_target_properties(kcall${name} PROPERTIES
+  target_link_libraries(kcall_python${name} PRIVATE kcall_options ${library} ${ARG_DEPS})
+  target_link_options(kcall_python${name} PRIVATE LINKER:--exclude-libs=ALL)
+  set_target_properties(kcall_python${name} PROPERTIES
     OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${package}
     INSTALL_RPATH $ORIGIN/lib)
-  add_dependencies(kcall_python kcall${name})
-  install(TARGETS kcall${name} LIBRARY DESTINATION kcall
+  add_dependencies(kcall_python kcall_python${name})
+  install(TARGETS kcall_python${name} LIBRARY DESTINATION kcall
           COMPONENT python EXCLUDE_FROM_ALL)
   install(TARGETS ${library} LIBRARY DESTINATION kcall/lib
           COMPONENT python EXCLUDE_FROM_ALL NAMELINK_SKIP)
