@@ -63,3 +63,6 @@ check_cxx_source_runs([[
 if(KCALL_HOST_HAS_AVX2)
   target_compile_options(kcall_sim PRIVATE -mavx2 -mfma -mbmi -mbmi2 -mpopcnt)
 endif()
+
+add_subdirectory(kernels)
+add_subdirectory(tests)

@@ -93,9 +93,9 @@ KCALL_SIM_API CUresult cuDevicePrimaryCtxGetState(CUdevice ordinal,
   });
 }
 
-KCALL_SIM_API CUresult cuCtxCreate(CUcontext* handle,
-                                   CUctxCreateParams* parameters,
-                                   unsigned /*flags*/, CUdevice device) {
+KCALL_SIM_API CUresult cuCtxCreate_v4(CUcontext* handle,
+                                      CUctxCreateParams* parameters,
+                                      unsigned /*flags*/, CUdevice device) {
   return Call(__func__, [&] {
     GetDevice(device);
     Require(handle != nullptr);
@@ -112,7 +112,7 @@ KCALL_SIM_API CUresult cuCtxCreate(CUcontext* handle,
 // Programs built against CUDA 12 call this one.
 KCALL_SIM_API CUresult cuCtxCreate_v2(CUcontext* handle, unsigned flags,
                                       CUdevice device) {
-  return cuCtxCreate(handle, nullptr, flags, device);
+  return cuCtxCreate_v4(handle, nullptr, flags, device);
 }
 
 KCALL_SIM_API CUresult cuCtxDestroy(CUcontext handle) {

@@ -72,12 +72,12 @@ KCALL_SIM_API CUresult cuStreamIsCapturing(CUstream stream,
 }
 
 // A graph's nodes are not exposed, so neither are the capture's.
-KCALL_SIM_API CUresult cuStreamGetCaptureInfo(CUstream handle,
-                                              CUstreamCaptureStatus* status,
-                                              cuuint64_t* id, CUgraph* graph,
-                                              const CUgraphNode** nodes,
-                                              const CUgraphEdgeData** edges,
-                                              size_t* count) {
+KCALL_SIM_API CUresult cuStreamGetCaptureInfo_v3(CUstream handle,
+                                                 CUstreamCaptureStatus* status,
+                                                 cuuint64_t* id, CUgraph* graph,
+                                                 const CUgraphNode** nodes,
+                                                 const CUgraphEdgeData** edges,
+                                                 size_t* count) {
   return Call(__func__, [&] {
     Require(!graph && !nodes && !edges && !count, CUDA_ERROR_NOT_SUPPORTED);
     const std::shared_ptr<Stream> stream = GetStream(handle);

@@ -14,12 +14,13 @@ namespace {
 
 constexpr uint32_t kDefaultSharedBytes = 48 << 10;
 
-// The newest PTX that a driver takes, from the ISA's release history.
+// The newest PTX that a driver takes: CUDA 12.4 has PTX 8.4, and so on, but for
+// the last releases of CUDA 12.
 int NewestPtxVersion(int driver_version) {
   constexpr std::pair<int, int> kReleases[] = {
-      {13000, 90}, {12090, 88}, {12080, 87}, {12070, 86}, {12050, 85}};
+      {12090, 88}, {12080, 87}, {12070, 86}, {12050, 85}};
   for (const auto& [driver, ptx] : kReleases) {
-    if (driver_version >= driver) return ptx;
+    if (driver_version >= driver && driver_version < 13000) return ptx;
   }
   return (driver_version / 1000 - 4) * 10 + driver_version % 1000 / 10;
 }

@@ -5,6 +5,7 @@
 
 #include <cuda.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -29,7 +30,7 @@ struct Settings {
   bool Set(std::string_view name, const char* value);
 
   std::vector<int> devices = {90};
-  int driver_version = 13000;
+  int driver_version = std::max(CUDA_VERSION, 13000);  // Takes nvcc's PTX.
   uint64_t memory = uint64_t{16} << 30;
   bool pools = true;
   bool trace = false;

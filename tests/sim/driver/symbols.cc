@@ -6,7 +6,10 @@
 
 namespace kcall::sim {
 
+// Not every cuda.h declares these.
 KCALL_SIM_API CUresult cuCtxCreate_v2(CUcontext*, unsigned, CUdevice);
+KCALL_SIM_API CUresult cuCtxGetDevice_v2(CUdevice*, CUcontext);
+KCALL_SIM_API CUresult cuCtxSynchronize_v2(CUcontext);
 
 namespace {
 
@@ -28,7 +31,7 @@ void* Address(F* function) {
 const Symbol kSymbols[] = {
     {"cuCtxCreate", 3020, Address(cuCtxCreate_v2)},
     {"cuCtxCreate", 11040, nullptr},
-    KCALL_SIM_SYMBOL(cuCtxCreate, 12050),
+    {"cuCtxCreate", 12050, Address(cuCtxCreate_v4)},
     KCALL_SIM_SYMBOL(cuCtxDestroy, 4000),
     KCALL_SIM_SYMBOL(cuCtxGetCurrent, 4000),
     KCALL_SIM_SYMBOL(cuCtxGetDevice, 2000),
@@ -125,7 +128,7 @@ const Symbol kSymbols[] = {
     KCALL_SIM_SYMBOL(cuStreamCreateWithPriority, 5050),
     KCALL_SIM_SYMBOL(cuStreamDestroy, 4000),
     KCALL_SIM_SYMBOL(cuStreamEndCapture, 10000),
-    KCALL_SIM_SYMBOL(cuStreamGetCaptureInfo, 12030),
+    {"cuStreamGetCaptureInfo", 12030, Address(cuStreamGetCaptureInfo_v3)},
     KCALL_SIM_SYMBOL(cuStreamGetCtx, 9020),
     {"cuStreamGetCtx", 12050, nullptr},
     KCALL_SIM_SYMBOL(cuStreamGetDevice, 12080),

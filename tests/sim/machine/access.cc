@@ -166,6 +166,8 @@ class Request {
     for (int i = 0; i < kLanes; ++i) {
       offsets_[i] = addresses_[i] - region.begin + i * stride;
     }
+    dense_ = lanes == kAllLanes && IsDense();
+
     const uint8_t shadow = region.shadow ? MergedShadow(region, lanes) : 0;
     if (shadow & kOutside) CheckSharedVariables(region, lanes);
     Observe(region, lanes);
@@ -181,6 +183,17 @@ class Request {
         Transfer<T>(region.data + i * sizeof(T), access_.data[i], lanes);
       }
     });
+  }
+
+  bool IsDense() const {
+    const uint64_t first = offsets_[0];
+    const uint32_t size = access_.size();
+    uint64_t differences = 0;
+#pragma omp simd reduction(| : differences)
+    for (uint32_t i = 0; i < kLanes; ++i) {
+      differences |= offsets_[i] - first - uint32_t{i * size};
+    }
+    return differences == 0;
   }
 
   template <typename F>
@@ -199,14 +212,21 @@ class Request {
 
   // The union of the shadow bytes under the access.
   uint8_t MergedShadow(const Region& region, LaneMask lanes) const {
+    const uint32_t size = access_.size();
     uint64_t merged = 0;
-    WithUnsigned(access_.size(), [&]<typename T>(T) {
-      for (uint32_t part = 0; part < access_.size(); part += sizeof(T)) {
-        for (int lane : LanesOf(lanes)) {
-          merged |= ReadAs<T>(region.shadow + offsets_[lane] + part);
-        }
+    if (dense_) {
+      for (uint32_t at = 0; at < size * kLanes; at += sizeof(merged)) {
+        merged |= ReadAs<uint64_t>(region.shadow + offsets_[0] + at);
       }
-    });
+    } else {
+      WithUnsigned(size, [&]<typename T>(T) {
+        for (uint32_t part = 0; part < size; part += sizeof(T)) {
+          for (int lane : LanesOf(lanes)) {
+            merged |= ReadAs<T>(region.shadow + offsets_[lane] + part);
+          }
+        }
+      });
+    }
     for (const int shift : {32, 16, 8}) merged |= merged >> shift;
     return static_cast<uint8_t>(merged);
   }
@@ -244,18 +264,28 @@ class Request {
   template <typename T, typename Lane>
   void Transfer(uint8_t* memory, Lane* reg, LaneMask lanes) const {
     if (step_.op == Op::kStore) {
-      for (int lane : LanesOf(lanes)) {
+      ForEachLane(memory, lanes, [reg](int lane, uint8_t* bytes) {
         const T value = static_cast<T>(reg[lane]);
-        std::memcpy(memory + offsets_[lane], &value, sizeof(T));
-      }
+        std::memcpy(bytes, &value, sizeof(T));
+      });
     } else if (access_.sign_extend) {
-      for (int lane : LanesOf(lanes)) {
-        reg[lane] = ReadAs<std::make_signed_t<T>>(memory + offsets_[lane]);
-      }
+      ForEachLane(memory, lanes, [reg](int lane, const uint8_t* bytes) {
+        reg[lane] = ReadAs<std::make_signed_t<T>>(bytes);
+      });
     } else {
-      for (int lane : LanesOf(lanes)) {
-        reg[lane] = ReadAs<T>(memory + offsets_[lane]);
-      }
+      ForEachLane(memory, lanes, [reg](int lane, const uint8_t* bytes) {
+        reg[lane] = ReadAs<T>(bytes);
+      });
+    }
+  }
+
+  template <typename F>
+  void ForEachLane(uint8_t* memory, LaneMask lanes, F f) const {
+    if (lanes == kAllLanes) {
+      for (int lane = 0; lane < kLanes; ++lane)
+        f(lane, memory + offsets_[lane]);
+    } else {
+      for (int lane : LanesOf(lanes)) f(lane, memory + offsets_[lane]);
     }
   }
 
@@ -276,6 +306,11 @@ class Request {
   }
 
   void StoreShadow(const Region& region, LaneMask lanes) const {
+    if (dense_ && warp_.taints.empty()) {
+      std::fill_n(region.shadow + offsets_[0], access_.size() * kLanes,
+                  kDefined);
+      return;
+    }
     for (int i = 0; i < access_.elements; ++i) {
       const Taint taint = TaintOf(warp_, access_.data[i]);
       if (region.allocation && (taint.derived & lanes)) {
@@ -353,6 +388,7 @@ class Request {
   const Access& access_;
   PerLane<uint64_t> addresses_;  // Generic.
   PerLane<uint64_t> offsets_;    // In the storage of the region being served.
+  bool dense_ = false;           // The warp covers one range of it, in order.
 };
 
 }  // namespace

@@ -34,7 +34,7 @@ void ReleaseIfFull(Machine& machine, Block& block, uint32_t id) {
   Barrier& barrier = block.barriers[id];
   const uint32_t needed =
       barrier.expected ? barrier.expected : block.live_warps;
-  if (barrier.arrived == 0 || barrier.arrived < needed) return;
+  if (barrier.arrived < needed) return;
   for (Warp& warp : block.warps) {
     if (machine.races && !warp.live && barrier.expected == 0) {
       machine.races->Arrive(warp.index, block.rank, id);
@@ -170,7 +170,7 @@ void ExitLanes(Machine& machine, Warp& warp, LaneMask lanes) {
   Block& block = *warp.block;
   --block.live_warps;
   for (uint32_t id = 0; id < block.barriers.size(); ++id) {
-    ReleaseIfFull(machine, block, id);
+    if (block.barriers[id].arrived) ReleaseIfFull(machine, block, id);
   }
 }
 

@@ -168,6 +168,12 @@ class Grid {
     for (const ConstantRegister& constant : kernel_.constants) {
       Broadcast(warp, constant.reg, constant.value);
     }
+    for (const ParameterRegister& parameter : kernel_.parameter_registers) {
+      uint64_t value = 0;
+      std::memcpy(&value, &launch_.parameters[parameter.offset],
+                  parameter.size);
+      Broadcast(warp, parameter.reg, value);
+    }
     for (const SpecialRegister& special : kernel_.specials) {
       for (int lane = 0; lane < kLanes; ++lane) {
         warp.Set(special.reg, lane, SpecialValue(launch_, special, warp, lane));

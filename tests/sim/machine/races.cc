@@ -94,10 +94,12 @@ bool RaceDetector::Races(const Touch& earlier, uint32_t thread) const {
              state.lanes_known[thread % kLanes][earlier.thread % kLanes];
 }
 
-void RaceDetector::Observe(const Site& site, const Block& block,
-                           const PerLane<uint64_t>& offsets) {
+[[gnu::flatten]] void RaceDetector::Observe(const Site& site,
+                                            const Block& block,
+                                            const PerLane<uint64_t>& offsets) {
   const uint32_t size = machine_.kernel.accesses[site.step.index].size();
   const int shift = std::countr_zero(cell_size_);
+  if (site.step.op == Op::kStore) ++now_;  // Tells requests apart.
   Cell* const cells = cells_[block.rank].data();
   for (int lane : LanesOf(site.lanes)) {
     const Touch touch = {now_, uint32_t(site.warp.index * kLanes + lane),
@@ -133,31 +135,37 @@ void RaceDetector::Write(const Site& site, Cell& cell, Touch touch,
   for (const Touch& read : {cell.read, cell.earlier_read}) {
     if (Races(read, touch.thread)) Report(site, touch, offset, "read", read);
   }
-  if (Races(cell.write, touch.thread)) {
-    // Threads may all write the same value. A lane of this very request has
-    // not stored yet, so its value is still in its register.
-    const Access& access = machine_.kernel.accesses[site.step.index];
-    const auto stored = [&](uint32_t thread, uint32_t at) {
-      const uint64_t element =
-          site.warp.Get(access.data[at / access.element_size], thread % kLanes);
-      return static_cast<uint8_t>(element >> at % access.element_size * 8);
-    };
-    const bool pending = cell.write.time == touch.time &&
-                         cell.write.line == touch.line &&
-                         cell.write.thread / kLanes == touch.thread / kLanes;
-    for (uint32_t i = 0; i < cell_size_; ++i) {
-      const uint8_t other = pending ? stored(cell.write.thread, byte + i)
-                                    : block.shared[offset + i];
-      if (other != stored(touch.thread, byte + i)) {
-        Report(site, touch, offset, "wrote", cell.write);
-      }
-    }
+  if (Races(cell.write, touch.thread) &&
+      !WritesSameValue(site, cell.write, touch, &block.shared[offset], byte)) {
+    Report(site, touch, offset, "wrote", cell.write);
   }
   cell.write = touch;
 }
 
-void RaceDetector::Report(const Site& site, Touch touch, uint64_t offset,
-                          const char* action, Touch earlier) const {
+// A lane of this very request has not stored yet, so its value is still in its
+// register.
+[[gnu::noinline]] bool RaceDetector::WritesSameValue(const Site& site,
+                                                     Touch earlier, Touch touch,
+                                                     const uint8_t* memory,
+                                                     uint32_t byte) const {
+  const Access& access = machine_.kernel.accesses[site.step.index];
+  const auto stored = [&](uint32_t thread, uint32_t at) {
+    const uint64_t element =
+        site.warp.Get(access.data[at / access.element_size], thread % kLanes);
+    return static_cast<uint8_t>(element >> at % access.element_size * 8);
+  };
+  for (uint32_t i = 0; i < cell_size_; ++i) {
+    const uint8_t other = earlier.time == touch.time
+                              ? stored(earlier.thread, byte + i)
+                              : memory[i];
+    if (other != stored(touch.thread, byte + i)) return false;
+  }
+  return true;
+}
+
+[[gnu::noinline]] void RaceDetector::Report(const Site& site, Touch touch,
+                                            uint64_t offset, const char* action,
+                                            Touch earlier) const {
   const std::string other =
       DescribeThread(machine_, machine_.warps[earlier.thread / kLanes],
                      earlier.thread % kLanes);

@@ -69,6 +69,9 @@ class RaceDetector {
   void Read(const Site& site, Cell& cell, Touch touch, uint64_t offset) const;
   void Write(const Site& site, Cell& cell, Touch touch, const Block& block,
              uint64_t offset, uint32_t byte) const;
+  // Threads may all write one value. `byte` is the cell's place in the access.
+  bool WritesSameValue(const Site& site, Touch earlier, Touch touch,
+                       const uint8_t* memory, uint32_t byte) const;
   [[noreturn]] void Report(const Site& site, Touch touch, uint64_t offset,
                            const char* action, Touch earlier) const;
 

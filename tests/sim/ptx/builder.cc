@@ -335,6 +335,18 @@ Reg Builder::SpecialValue(Special which, int axis, bool wide) {
   return kernel_.specials.back().reg;
 }
 
+Reg Builder::ParameterValue(const Operand& address, uint32_t size) {
+  const Variable* variable = FindVariable(address.name);
+  if (!variable || variable->space != Space::kParam ||
+      address.literal.bits >= variable->declaration.size) {
+    return {};
+  }
+  const uint32_t offset = variable->address + address.literal.bits;
+  if (offset % size != 0 || offset + size > kernel_.parameter_bytes) return {};
+  kernel_.parameter_registers.push_back({offset, size, NewRegister(size == 8)});
+  return kernel_.parameter_registers.back().reg;
+}
+
 Reg Builder::Temporary(bool wide) {
   std::vector<Reg>& pool = temporaries_[wide];
   if (temporaries_in_use_[wide] == pool.size()) {

@@ -84,6 +84,8 @@ class Builder {
   Reg Base(const Operand& address);
   Reg Constant(uint64_t value, bool wide = false);
   Reg SpecialValue(Special which, int axis = 0, bool wide = false);
+  // No register if `address` is anything but a place in a kernel's parameter.
+  Reg ParameterValue(const Operand& address, uint32_t size);
   Reg Temporary(bool wide);
   Reg Carry();
   Reg Not(Reg predicate);

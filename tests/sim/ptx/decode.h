@@ -30,7 +30,7 @@ std::span<const Opcode> SyncOpcodes();
 
 Operation IntegerAdd(bool wide);
 
-// The operation that an atomic or a warp reduction names.
+// The integer operation that an atomic or a warp reduction names.
 Combiner TakeCombiner(Instruction& in, Type type);
 
 // These call `f` with a value of the C++ type that stands for `type`.

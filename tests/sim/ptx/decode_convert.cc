@@ -62,19 +62,20 @@ Reg IntegerToInteger(Instruction& in, Builder& b, Reg value, Type to,
   return b.Resize(value, to, to.wide());
 }
 
-// Through long double, which holds any integer exactly.
 template <typename T>
 Operation FromLongInteger(Type to) {
-  using Exact = long double;
-  if (to == kF64) return Lanewise([](T x) { return double(Exact(x)); });
-  if (to == kF32) return Lanewise([](T x) { return float(Exact(x)); });
-  return Lanewise([](T x) { return RoundToOdd(Exact(x)); });
+  if (to == kF64) return Lanewise([](T x) { return static_cast<double>(x); });
+  if (to == kF32) return Lanewise([](T x) { return static_cast<float>(x); });
+  // A long double holds any integer exactly.
+  return Lanewise([](T x) { return RoundToOdd<long double>(x); });
 }
 
 // The result is widened, and not yet rounded if `to` is a half.
 Reg IntegerToFloat(Builder& b, Reg value, Type to, Type from,
                    Rounding rounding) {
-  const Rounding now = to.bits >= 32 ? rounding : Rounding::kNearest;
+  Rounding now = to.bits >= 32 ? rounding : Rounding::kNearest;
+  // The host may convert an unsigned 0 by subtracting, which would round to -0.
+  if (!from.is_signed() && now == Rounding::kDown) now = Rounding::kZero;
   if (from.bits <= 16 || (from == kS32 && to.bits >= 32)) {
     const Operation convert = ForFloat(to, []<typename T>(T) {
       return Lanewise([](int32_t x) { return static_cast<T>(x); });

@@ -38,24 +38,25 @@ void Binary(Instruction& in, Builder& b, Type type, Operation operation) {
           }));
 }
 
-// Writes x + y or x - y, through the carry flag as `in` asks.
+// Writes x + y or x - y, through the carry flag as `in` asks. A subtraction
+// adds the complement, so its flag is set if it did not borrow. The ISA does
+// not say so, but nvcc's 128-bit division reads that flag with addc.
 void WriteWithCarry(Instruction& in, Builder& b, Type type, Reg x, Reg y) {
   in.Require(type.bits >= 32 && !type.packed);
   const bool subtract = in.opcode().starts_with("sub");
-  const Reg carry = in.opcode().ends_with('c') ? b.Carry() : b.Constant(0);
-  const Operation result = ForWord(type, [&]<typename T>(T) {
-    return subtract ? Lanewise([](T x, T y, bool c) -> T { return x - y - c; })
-                    : Lanewise([](T x, T y, bool c) -> T { return x + y + c; });
+  const Reg carry =
+      in.opcode().ends_with('c') ? b.Carry() : b.Constant(subtract);
+  const Reg sum = ForWord(type, [&]<typename T>(T) {
+    if (subtract) y = b.Apply(Lanewise([](T y) { return ~y; }), y);
+    const Reg sum = b.Apply(
+        Lanewise([](T x, T y, bool c) -> T { return x + y + c; }), x, y, carry);
+    if (!in.Take("cc")) return sum;
+    const Operation carries =
+        Lanewise([](T x, T y, bool c) { return c ? x >= ~y : x > ~y; });
+    b.Move(b.Carry(), b.Apply(carries, x, y, carry));
+    return sum;
   });
-  const Operation carry_out = ForWord(type, [&]<typename T>(T) {
-    return subtract
-               ? Lanewise([](T x, T y, bool c) { return c ? x <= y : x < y; })
-               : Lanewise(
-                     [](T x, T y, bool c) { return c ? x >= ~y : x > ~y; });
-  });
-  const Reg value = b.Apply(result, x, y, carry);
-  if (in.Take("cc")) b.Move(b.Carry(), b.Apply(carry_out, x, y, carry));
-  b.Write(in[0], type, value);
+  b.Write(in[0], type, sum);
 }
 
 bool UsesCarry(const Instruction& in) {

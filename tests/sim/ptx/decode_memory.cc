@@ -57,6 +57,14 @@ void DecodeLoadOrStore(Instruction& in, Builder& b) {
 
   const Operand& data = in[store ? 1 : 0];
   const bool is_list = data.kind == Operand::kList;
+  // Short kernels would spend much of their time on loading parameters.
+  if (access.space == Space::kParam && access.elements == 1 && !is_list) {
+    if (const Reg value = b.ParameterValue(in[1], access.size())) {
+      const Reg extended =
+          type.is_signed() ? b.Resize(value, type, type.wide()) : value;
+      return b.Write(data, type, extended, Builder::kOrWider);
+    }
+  }
   in.Require(access.elements == (is_list ? data.items.size() : 1));
   for (int i = 0; i < access.elements; ++i) {
     const Operand& item = is_list ? data.items[i] : data;
@@ -80,17 +88,21 @@ uint64_t AddF64(uint64_t x, uint64_t y, uint64_t) {
   return ToBits(std::bit_cast<double>(x) + std::bit_cast<double>(y));
 }
 
-// This one flushes subnormals.
+template <bool kFlush>
 uint64_t AddF32(uint64_t x, uint64_t y, uint64_t) {
-  const auto input = [](uint32_t bits) {
-    return Flushed(std::bit_cast<float>(bits));
+  const auto flush = [](float x) { return kFlush ? Flushed(x) : x; };
+  const auto input = [&](uint32_t bits) {
+    return flush(std::bit_cast<float>(bits));
   };
-  return ToBits(Canonical(Flushed(input(x) + input(y))));
+  return ToBits(Canonical(flush(input(x) + input(y))));
 }
 
-Combiner FloatAdder(Instruction& in, Type type) {
+Combiner FloatAdder(Instruction& in, Type type, Space space) {
+  in.RequireOneOf({"add"});
   if (type == kF64) return AddF64;
-  if (type == kF32) return AddF32;
+  if (type == kF32) {  // Only global memory's adder flushes subnormals.
+    return WindowOf(space) == kSharedWindow ? AddF32<false> : AddF32<true>;
+  }
   in.Require(in.Take("noftz") && type.element().bits == 16);
   return type.kind == Type::kBFloat ? AddHalves<BFloat> : AddHalves<Half>;
 }
@@ -132,7 +144,8 @@ void DecodeAtomic(Instruction& in, Builder& b) {
       first ? b.Destination(in[0], type) : b.Temporary(type.wide());
   Step& step = b.EmitAccess(Op::kAtomic, access);
   step.operands = {base, value, replacement};
-  step.combine = TakeCombiner(in, type);
+  step.combine = type.is_float() ? FloatAdder(in, type, access.space)
+                                 : TakeCombiner(in, type);
 }
 
 void DecodeConvertAddress(Instruction& in, Builder& b) {
@@ -213,10 +226,6 @@ constexpr Opcode kOpcodes[] = {
 }  // namespace
 
 Combiner TakeCombiner(Instruction& in, Type type) {
-  if (type.is_float()) {
-    in.RequireOneOf({"add"});
-    return FloatAdder(in, type);
-  }
   return ForInteger(type,
                     [&]<typename T>(T) { return IntegerCombiner<T>(in); });
 }

@@ -187,6 +187,13 @@ struct ConstantRegister {
   Reg reg;
 };
 
+// A part of the kernel's parameters, read when the launch starts.
+struct ParameterRegister {
+  uint32_t offset;
+  uint32_t size;
+  Reg reg;
+};
+
 struct Extent {
   uint32_t offset;
   uint32_t size;
@@ -198,6 +205,7 @@ struct Kernel {
   std::vector<Access> accesses;
   std::vector<ConstantRegister> constants;
   std::vector<SpecialRegister> specials;
+  std::vector<ParameterRegister> parameter_registers;
   uint32_t slots = 2;  // "No register" can be read and written, at any width.
 
   std::vector<Extent> parameters;

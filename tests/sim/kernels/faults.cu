@@ -1,0 +1,170 @@
+// Kernels with planted faults. Most take a parameter that turns the fault off,
+// so that tests can show that it is the fault that gets caught.
+
+#include <cooperative_groups.h>
+
+namespace cg = cooperative_groups;
+
+extern "C" {
+
+__global__ void read_at(const char* in, long offset, float4* out) {
+  *out = *reinterpret_cast<const float4*>(in + offset);
+}
+
+__global__ void write_at(int* out, long index) { out[index + threadIdx.x] = 1; }
+
+__global__ void shared_index(int* out, int index) {
+  __shared__ int first[64];
+  __shared__ int second[64];
+  first[threadIdx.x] = 1;
+  second[threadIdx.x] = 2;
+  __syncthreads();
+  out[threadIdx.x] = first[index] + second[63 - threadIdx.x];
+}
+
+__global__ void local_index(int* out, int index) {
+  volatile int values[8] = {};
+  *out = values[index];
+}
+
+__global__ void trap_if(int*, int faulty) {
+  if (faulty && threadIdx.x == 5) __trap();
+}
+
+__global__ void spin_if(volatile int* out, int faulty) {
+  *out = faulty;
+  while (*out) continue;
+}
+
+__global__ void read_after_write(int* out, int faulty) {
+  __shared__ int values[64];
+  values[threadIdx.x] = threadIdx.x;
+  if (!faulty) __syncthreads();
+  out[threadIdx.x] = values[63 - threadIdx.x];
+}
+
+__global__ void write_after_read(int* out, int faulty) {
+  __shared__ int total;
+  if (threadIdx.x == 0) total = 1;
+  __syncthreads();
+  out[threadIdx.x] = total;
+  if (!faulty) __syncthreads();
+  if (threadIdx.x == 63) total = 2;
+  __syncthreads();
+  out[threadIdx.x] += total;
+}
+
+// Threads may all write one value, but not different ones.
+__global__ void write_after_write(int* out, int faulty) {
+  __shared__ int value;
+  value = faulty ? threadIdx.x : 7;
+  __syncthreads();
+  out[threadIdx.x] = value;
+}
+
+// A warp does not run in lockstep, and neighbouring bytes do not conflict.
+__global__ void race_in_warp(int* out, int faulty) {
+  __shared__ char values[64];
+  values[threadIdx.x] = threadIdx.x;
+  if (!faulty) __syncwarp();
+  out[threadIdx.x] = values[threadIdx.x ^ 1];
+}
+
+__global__ void uninitialised_global(int* out, int faulty) {
+  if (!faulty) out[threadIdx.x + 64] = 1;
+  __syncthreads();
+  out[threadIdx.x] = 3 * out[127 - threadIdx.x];
+}
+
+__global__ void uninitialised_shared(int* out, int faulty) {
+  __shared__ int values[64];
+  if (threadIdx.x < 64 - faulty) values[threadIdx.x] = 1;
+  __syncthreads();
+  const int sum = __reduce_add_sync(~0u, values[63 - threadIdx.x]);
+  if (threadIdx.x == 7) *out = sum;
+}
+
+__global__ void uninitialised_branch(int* out, int faulty) {
+  if (!faulty) out[threadIdx.x] = 0;
+  __syncthreads();
+  if (out[63 - threadIdx.x] == 5) __trap();
+}
+
+__global__ void copy(const int4* in, int4* out) {
+  out[threadIdx.x] = in[threadIdx.x];
+}
+
+__global__ void divergent_barrier(int* out, int faulty) {
+  if (threadIdx.x < faulty) {
+    asm volatile("bar.sync 0; // first" ::: "memory");
+    out[threadIdx.x] = 1;
+  } else {
+    asm volatile("bar.sync 0; // second" ::: "memory");
+  }
+}
+
+__global__ void starved_barrier(int*, int faulty) {
+  asm volatile("bar.sync 1, %0;" ::"r"(faulty ? 96 : 64) : "memory");
+}
+
+__global__ void mask_omits_thread(int* out, int faulty) {
+  out[threadIdx.x] = __shfl_sync(faulty ? 0xffff : ~0u, threadIdx.x, 0);
+}
+
+__global__ void mask_names_absent_thread(int* out, int faulty) {
+  if (threadIdx.x < 16) {
+    out[threadIdx.x] = __shfl_sync(faulty ? ~0u : 0xffff, threadIdx.x, 0);
+  }
+  __syncthreads();
+  out[threadIdx.x] = 0;
+}
+
+__global__ void shuffle_from_outside_mask(int* out, int faulty) {
+  if (threadIdx.x >= 16) return;
+  out[threadIdx.x] = __shfl_xor_sync(0xffff, threadIdx.x, faulty ? 16 : 8);
+}
+
+// Skips the barrier with this number, if any.
+__global__ void __cluster_dims__(2) cluster_exchange(int* out, int skipped) {
+  __shared__ int inbox[64];
+  const cg::cluster_group cluster = cg::this_cluster();
+  int* const remote = cluster.map_shared_rank(inbox, cluster.block_rank() ^ 1);
+  if (skipped != 1) cluster.sync();
+  remote[threadIdx.x] = 1;
+  if (skipped != 2) cluster.sync();
+  out[threadIdx.x] = inbox[threadIdx.x];
+  cluster.sync();
+  out[threadIdx.x] += remote[threadIdx.x];
+  if (skipped != 3) cluster.sync();
+}
+
+// Records the order in which warps ran.
+__global__ void take_tickets(int* next, int* order) {
+  if (threadIdx.x % 32 != 0) return;
+  order[atomicAdd(next, 1)] = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
+}
+
+// For the statistics.
+__global__ void strided_read(const float* in, float* out, int stride) {
+  out[threadIdx.x] = in[threadIdx.x * stride];
+}
+
+__global__ void strided_shared(int stride, int bytes) {
+  __shared__ __align__(16) char memory[16384];
+  const unsigned address =
+      __cvta_generic_to_shared(memory + threadIdx.x * stride * bytes);
+  if (bytes == 4) asm volatile("st.shared.b32 [%0], 0;" ::"r"(address));
+  if (bytes == 8) asm volatile("st.shared.b64 [%0], 0;" ::"r"(address));
+  if (bytes == 16)
+    asm volatile("st.shared.v4.b32 [%0], {0, 0, 0, 0};" ::"r"(address));
+}
+
+// The lanes leave the loop at different times, and then store together.
+__global__ void reconverge(const int* in, int* out) {
+  int value = 0;
+  for (int i = 0; i < threadIdx.x; ++i) value = value * 3 + in[0];
+  if (__builtin_expect(threadIdx.x % 2, 0)) value /= in[1];
+  out[threadIdx.x] = value;
+}
+
+}  // extern "C"

@@ -1,0 +1,34 @@
+# Programs here link the simulator for its name only: they have no run path, so
+# LD_LIBRARY_PATH or the system chooses their libcuda.so.1.
+set(CMAKE_SKIP_BUILD_RPATH ON)
+
+kcall_library(kcall_sim_harness SOURCES harness.cc
+              DEPS kcall_sim kcall_cuda_header)
+target_compile_definitions(kcall_sim_harness PRIVATE
+  KCALL_SIM_PTX_DIR="${PROJECT_BINARY_DIR}/tests/sim/kernels")
+add_dependencies(kcall_sim_harness kcall_sim_ptx)
+
+# What must hold on any driver.
+kcall_test(sim_conformance_test CUDA
+  SOURCES cub_test.cc driver_test.cc instruction_test.cc program_test.cc
+          scalar_test.cc
+  DEPS kcall_sim_harness)
+if(KCALL_BUILD_COMPILER)
+  target_sources(sim_conformance_test PRIVATE libdevice_test.cc)
+endif()
+
+# What holds only on the simulator, which it uses even where there is a GPU.
+kcall_test(sim_test
+  SOURCES fault_test.cc rejection_test.cc statistics_test.cc strictness_test.cc
+  DEPS kcall_sim_harness)
+set_property(TEST sim_test PROPERTY ENVIRONMENT_MODIFICATION
+  LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/sim)
+
+find_package(benchmark QUIET)
+if(benchmark_FOUND)
+  add_executable(sim_benchmark benchmark.cc)
+  target_link_libraries(sim_benchmark PRIVATE
+    kcall_sim_harness benchmark::benchmark)
+  set_target_properties(sim_benchmark PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test_bin)
+endif()

@@ -1,0 +1,99 @@
+// KCALL_SIM_STATS, on accesses whose costs can be worked out on paper.
+
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <fstream>
+
+#include "tests/sim/tests/simulator_test.h"
+
+namespace kcall::sim {
+namespace {
+
+using testing::HasSubstr;
+
+class Statistics : public SimulatorTest {
+ protected:
+  Statistics() { Set("STATS", path_); }
+  ~Statistics() override { std::remove(path_.c_str()); }
+
+  std::string LastLine() const {
+    std::ifstream file(path_);
+    std::string last;
+    for (std::string line; std::getline(file, line);) last = line;
+    return last;
+  }
+
+  const std::string path_ =
+      testing::TempDir() + "kcall_sim_" + std::to_string(getpid());
+  Program program_{ReadPtx("faults")};
+  const CUdeviceptr in_ = Upload(std::vector<int>(1024, 1));
+  const CUdeviceptr out_ = Allocate(1024);
+};
+
+TEST_F(Statistics, AppearWhenTheLaunchRuns) {
+  const CUmodule module = LoadModule(R"(.version 8.0
+    .target sm_90
+    .address_size 64
+    .entry k(.param .u64 data) {
+      .reg .b64 address;
+      .reg .b32 i, x, y;
+      .reg .pred p;
+      mov.u32 i, %tid.x;
+      setp.ge.u32 p, i, 10;
+      @p bra end;
+      ld.param.u64 address, [data];
+      mad.wide.u32 address, i, 16, address;
+      ld.global.v4.u32 {x, y, _, _}, [address];
+      st.global.u32 [address], x;
+    end:
+      ret;
+    })");
+  Check(Launch(GetFunction(module, "k"), {{2, 3}, 40}, in_));
+  EXPECT_EQ(LastLine(), "");
+  Check(cuCtxSynchronize());
+  // In each of 6 blocks, 40 threads run 4 instructions and 10 run 4 more.
+  EXPECT_EQ(LastLine(),
+            R"({"kernel": "k", "grid": [2, 3, 1], "block": [40, 1, 1], )"
+            R"("instructions": 1200, "bank_conflicts": 0, "buffers": [)"
+            R"({"size": 4096, "read_sectors": 30, "written_sectors": 30, )"
+            R"("bytes": 1200, "wide_bytes": 960}]})");
+}
+
+TEST_F(Statistics, CountDistinctSectorsOfEachRequest) {
+  for (const auto& [stride, sectors] :
+       {std::pair{0, 2}, {1, 8}, {2, 16}, {9, 64}}) {
+    program_.Run("strided_read", {1, 64}, in_, out_, stride);
+    EXPECT_THAT(LastLine(), HasSubstr(R"("size": 4096, "read_sectors": )" +
+                                      std::to_string(sectors) + ","));
+  }
+}
+
+TEST_F(Statistics, CountBankConflicts) {
+  struct Case {
+    int stride, bytes, conflicts;
+  };
+  for (const auto& [stride, bytes, conflicts] : {Case{0, 4, 0},
+                                                 {1, 4, 0},
+                                                 {2, 4, 1},
+                                                 {32, 4, 31},
+                                                 {33, 4, 0},
+                                                 {1, 8, 0},
+                                                 {2, 8, 2},
+                                                 {1, 16, 0},
+                                                 {8, 16, 28}}) {
+    program_.Run("strided_shared", {1, 32}, stride, bytes);
+    EXPECT_THAT(LastLine(), HasSubstr(R"("bank_conflicts": )" +
+                                      std::to_string(conflicts) + ","))
+        << "stride " << stride << " of " << bytes << " bytes";
+  }
+}
+
+TEST_F(Statistics, DivergedLanesReconverge) {
+  program_.Run("reconverge", {1, 32}, in_, out_);
+  EXPECT_THAT(LastLine(), HasSubstr(R"("written_sectors": 4,)"));
+}
+
+}  // namespace
+}  // namespace kcall::sim
