@@ -65,13 +65,19 @@ class Fuser {
     return sources;
   }
 
+  std::vector<int> Producers(const Stage& stage) const {
+    std::vector<int> ids;
+    for (Value source : Sources(stage)) {
+      const auto it = stage_ids_.find(source.node);
+      if (it != stage_ids_.end()) ids.push_back(it->second);
+    }
+    return ids;
+  }
+
   int AddVertex(const Stage& stage) {
     const int id = static_cast<int>(vertices_.size());
     vertices_.push_back({Group(stage), id});
-    for (Value source : Sources(stage)) {
-      const auto it = stage_ids_.find(source.node);
-      if (it != stage_ids_.end()) AddEdge(Find(it->second), id);
-    }
+    for (int producer : Producers(stage)) AddEdge(Find(producer), id);
     if (stage.node->has_side_effect()) {
       if (last_side_effect_) AddEdge(*last_side_effect_, id);
       last_side_effect_ = id;
@@ -134,10 +140,9 @@ class Fuser {
 
   void JoinProducers(int id) {
     // Joining a late producer can clear the way to an early one.
-    std::vector<int> producers(vertices_[id].producers.begin(),
-                               vertices_[id].producers.end());
+    std::vector<int> producers = Producers(stages_[id]);
     std::ranges::sort(producers, std::greater(), [&](int other) {
-      return std::pair(vertices_[other].rank, other);
+      return std::pair(vertices_[Find(other)].rank, other);
     });
     for (int producer : producers) {
       const absl::Status status = Join(producer, id);

@@ -57,6 +57,17 @@ absl::StatusOr<Domain> MergeDomains(const Domain& a, const Domain& b,
   return merged;
 }
 
+bool Finishes(const Group& reader, const Group& source) {
+  return std::ranges::any_of(reader.members, [&](const Member& member) {
+    const Node& node = *member.stage->node;
+    return node.op == Op::kReduce &&
+           node.operands[0]->op == Op::kPartialReduce &&
+           std::ranges::any_of(source.members, [&](const Member& other) {
+             return other.stage->node == node.operands[0].node;
+           });
+  });
+}
+
 bool ReadsOwnLine(const Read& read, const Space& space) {
   const Expr outer = Expr::Variable(1, space.outer);
   const Expr along = Expr::Variable(2, space.length);
@@ -67,9 +78,6 @@ bool ReadsOwnLine(const Read& read, const Space& space) {
 
 absl::Status CheckRead(const Member& reader, const Read& read,
                        const Member& source, const Domain& domain) {
-  if (source.stage->kind == Stage::Kind::kPartialReduce) {
-    return Refuse("it finishes a reduction that is split over blocks");
-  }
   const bool source_per_line =
       source.per_line || source.stage->kind == Stage::Kind::kReduce;
   const bool local = source_per_line == reader.per_line
@@ -133,6 +141,9 @@ absl::StatusOr<Group> Merge(const Group& a, const Group& b,
                             const Target& target) {
   if (!a.is_kernel() || !b.is_kernel()) {
     return Refuse("updates, loops, branches and custom calls run alone");
+  }
+  if (Finishes(a, b) || Finishes(b, a)) {
+    return Refuse("it finishes a reduction that is split over blocks");
   }
   Group merged = a;
   KCALL_ASSIGN_OR_RETURN(merged.domain,

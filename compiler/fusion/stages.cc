@@ -157,7 +157,21 @@ class StageFinder {
     }
   }
 
+  // Keeps an op with many operands from inlining a whole budget for each.
+  void LimitOperands(const Node& node) {
+    int spent = 0;
+    for (Value value : node.operands) {
+      if (IsLoaded(*value.node)) continue;
+      Facts& operand = Of(*value.node);
+      spent += operand.cost;
+      if (spent > 3 * kBudget && operand.cost > kSharedBudget) {
+        operand.is_stage = true;
+      }
+    }
+  }
+
   void Decide(const Node& node) {
+    LimitOperands(node);
     Facts& facts = Of(node);
     for (Value value : node.operands) {
       if (IsLoaded(*value.node)) {
