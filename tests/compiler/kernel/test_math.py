@@ -1,0 +1,82 @@
+"""The accuracy of the math functions: a quick form of tools/math_accuracy.py, and the other float types."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from math_accuracy import FUNCTIONS, measure
+from number_samples import NARROW_FLOATS, all_pairs, assert_same, every_value, notable_floats, round_once
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+INLINE = ["exp", "expm1", "log", "log1p", "logistic", "tanh", "erf", "erfc", "erf_inv", "rsqrt", "sin", "cos", "power"]
+UNARY = [name for name, function in FUNCTIONS.items() if not function.draw]
+
+
+def check_f32(machine, name):
+    [(error, operands)] = measure(FUNCTIONS[name], [machine.target], stride=131101, dense_stride=5647)
+    assert error <= 4, f"at {operands}"
+
+
+@pytest.mark.parametrize("name", INLINE)
+def test_inline_f32_functions_are_within_4_ulp(machine, name):
+    check_f32(machine, name)
+
+
+@pytest.mark.parametrize("name", [name for name in FUNCTIONS if name not in INLINE])
+def test_other_f32_functions_are_within_4_ulp(main_machine, name):
+    check_f32(main_machine, name)
+
+
+def assert_close(got, want, ulps, what):
+    info = ml_dtypes.finfo(got.dtype)
+    ulp = np.exp2(np.maximum(np.frexp(want)[1] - 1, info.minexp) - float(info.nmant))
+    rounded, got = round_once(want, got.dtype).astype(np.float64), got.astype(np.float64)
+    close = (np.abs(got - want) <= ulps * ulp) | (got == rounded)
+    good = np.where(np.isnan(rounded), np.isnan(got), close & (np.signbit(got) == np.signbit(want)))
+    assert good.all(), f"{what}: at {np.flatnonzero(~good)[:5]} got {got[~good][:5]}, want {want[~good][:5]}"
+
+
+@pytest.mark.parametrize("dtype", NARROW_FLOATS)
+def test_narrow_functions_are_within_1_ulp(machine, dtype):
+    x, names = every_value(dtype), [name for name in INLINE if name in UNARY]
+    for name, got in zip(names, machine.apply([FUNCTIONS[name].op for name in names], x), strict=True):
+        assert_close(got, FUNCTIONS[name].reference(x.astype(np.float64)), 1, name)
+
+
+def test_f64_functions(main_machine):
+    x = np.r_[np.geomspace(1e-300, 0.01, 20), np.linspace(0.013, 0.997, 50), np.geomspace(2.1, 25, 30)]
+    x, names = np.r_[x, -x, 0.0, -0.0, np.inf, -np.inf, np.nan], [name for name in UNARY if "gamma" not in name]
+    for name, got in zip(names, main_machine.apply([FUNCTIONS[name].op for name in names], x), strict=True):
+        np.testing.assert_allclose(got, FUNCTIONS[name].reference(x), rtol=1e-13, err_msg=name)
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float32, np.float64])
+def test_special_powers_follow_ieee(machine, dtype):
+    x, y = all_pairs(notable_floats(dtype), notable_floats(dtype))
+    [got] = machine.apply(["power"], x, y)
+    assert_close(got, np.power(x.astype(np.float64), y.astype(np.float64)), 4, "power")
+
+
+def test_powers_that_fit_are_exact(machine):
+    if machine.device != "cpu":
+        pytest.skip("libdevice does not promise this")
+    x, y = all_pairs(np.float32([-7, -3, 0.75, 5, 10, 11]), np.float32([1, 2, 3, 4, 5, 6]))
+    assert_same(machine.apply(["power"], x, y)[0], (x.astype(np.float64) ** y).astype(np.float32))
+
+
+def test_angles_nearest_to_multiples_of_a_right_angle(machine):
+    x = (np.arange(1, 90000) * (np.pi / 2)).astype(np.float32)
+    x = x[np.argsort(np.abs(np.sin(2 * x.astype(np.float64))))[:2000]]
+    sine, cosine = machine.apply(["sine", "cosine"], x)
+    assert_close(sine, np.sin(x.astype(np.float64)), 4, "sin")
+    assert_close(cosine, np.cos(x.astype(np.float64)), 4, "cos")
+
+
+def test_a_huge_angle_does_not_change_its_neighbours(machine):
+    x = np.linspace(-50, 50, 512, dtype=np.float32)
+    mixed = np.where(np.arange(x.size) % 2, x, np.float32(1e30))
+    assert_same(machine.apply(["sine"], mixed)[0][1::2], machine.apply(["sine"], x)[0][1::2])
+
+
+def test_fast_exponential_is_close(machine):
+    x = np.r_[np.linspace(-87, 88, 5001), -200, -np.inf, 100, np.inf, np.nan].astype(np.float32)
+    np.testing.assert_allclose(machine.apply(["exponential"], x, fast_math=True)[0], np.exp(x), rtol=1e-5)

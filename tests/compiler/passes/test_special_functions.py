@@ -1,0 +1,65 @@
+"""The special functions that a pass expands, in f64 against mpmath. test_math.py has f32."""
+
+import mpmath
+import numpy as np
+import pytest
+
+INF, NAN = np.inf, np.nan
+
+
+def check(machine, op, reference, *operands, rtol=4e-15, atol=0):
+    operands = [np.float64(x).ravel() for x in np.meshgrid(*operands)]
+    with mpmath.workdps(60):
+        want = [float(mpmath.re(reference(*map(mpmath.mpf, row)))) for row in zip(*operands, strict=True)]
+    np.testing.assert_allclose(machine.apply([op], *operands)[0], want, rtol=rtol, atol=atol)
+
+
+def test_erf_inv(main_machine):
+    x = np.r_[np.geomspace(1e-20, 0.5, 15), 1 - np.geomspace(2**-53, 0.5, 40)]
+    check(main_machine, "chlo.erf_inv", mpmath.erfinv, np.r_[x, -x], rtol=1e-15)
+
+
+def test_digamma(main_machine):
+    x = np.r_[np.geomspace(1e-10, 1e15, 40), 1.4616321449683622, -1e-9, -0.5, -2.999999, -77.25, -1e9 - 0.125]
+    check(main_machine, "chlo.digamma", mpmath.digamma, x, atol=2e-15)
+
+
+def test_zeta(main_machine):
+    check(main_machine, "chlo.zeta", mpmath.zeta, [1 + 2**-30, 1.5, 2, 7.25, 24], [2**-9, 0.5, 1, 9.5, 30])
+
+
+def test_zeta_sums_the_terms_with_negative_bases(main_machine):
+    def zeta(s, q):
+        return sum((q + k) ** -s for k in range(200)) + mpmath.zeta(s, q + 200)
+
+    check(main_machine, "chlo.zeta", zeta, [2, 3, 6], [-(2**-40), -0.25, -3.875, -150.125])
+
+
+def test_polygamma(main_machine):
+    def polygamma(n, x):
+        return mpmath.psi(int(n), x)
+
+    check(main_machine, "chlo.polygamma", polygamma, [0, 1, 2, 5, 11], [2**-6, 0.75, 3, 40, 1e6, -0.25, -20.375])
+
+
+def test_bessel_i1e(main_machine):
+    x = np.r_[np.geomspace(1e-30, 1e30, 21), np.linspace(0.5, 30, 40), 19.999, 20]
+    check(main_machine, "chlo.bessel_i1e", lambda x: mpmath.besseli(1, x) * mpmath.exp(-abs(x)), np.r_[x, -x])
+
+
+@pytest.mark.parametrize(
+    ("op", "rows"),
+    [
+        ("chlo.erf_inv", [(1, INF), (-1, -INF), (1.5, NAN), (0, 0), (NAN, NAN)]),
+        ("chlo.digamma", [(0, NAN), (-3, NAN), (INF, INF), (-INF, NAN)]),
+        (
+            "chlo.zeta",
+            [(1, 2, INF), (0.5, 2, NAN), (2, -3, INF), (3, 0, NAN), (2.5, -0.5, NAN), (2, INF, 0), (1e300, 1, 1)],
+        ),
+        ("chlo.polygamma", [(-1, 2, NAN), (1.5, 2, NAN), (1, 0, INF), (1, INF, 0)]),
+        ("chlo.bessel_i1e", [(0, 0), (INF, 0), (NAN, NAN)]),
+    ],
+)
+def test_poles_and_domains(main_machine, op, rows):
+    *operands, want = np.float64(rows).T.copy()
+    np.testing.assert_array_equal(main_machine.apply([op], *operands)[0], want)
