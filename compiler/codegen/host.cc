@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/backend.h"
 #include "compiler/codegen/emitter.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/IntrinsicsX86.h"
 
 namespace kcall::codegen {
@@ -53,7 +54,7 @@ class HostEmitter : public Emitter {
       return Tagged(
           access.is_consecutive()
               ? b_.CreateMaskedLoad(access.type, Address(access),
-                                    access.alignment, access.mask, zero)
+                                    access.alignment, OpaqueMask(access), zero)
               : b_.CreateMaskedGather(access.type, Address(access),
                                       ElementAlignment(access),
                                       LaneMask(access), zero),
@@ -77,7 +78,7 @@ class HostEmitter : public Emitter {
     if (IsCompactAsIntrinsic(access, /*is_store=*/true)) {
       Tagged(access.is_consecutive()
                  ? b_.CreateMaskedStore(value, Address(access),
-                                        access.alignment, access.mask)
+                                        access.alignment, OpaqueMask(access))
                  : b_.CreateMaskedScatter(value, Address(access),
                                           ElementAlignment(access),
                                           LaneMask(access)),
@@ -164,6 +165,33 @@ class HostEmitter : public Emitter {
     const bool wide = access.element_bytes() >= 4;
     if (access.is_consecutive()) return avx512 || (avx2 && wide);
     return wide && (is_store ? avx512 : avx2);
+  }
+
+  // For AVX2, LLVM 22 keeps only the sign bits of a mask right, and then takes
+  // any lane that it finds to be a non-zero constant as true. Empty assembly
+  // keeps it from finding constants.
+  llvm::Value* OpaqueMask(const Access& access) {
+    if (job_.target.vector_bytes != 32 ||
+        llvm::isa<llvm::Constant>(access.mask)) {
+      return access.mask;
+    }
+    const int lanes = LaneCount(access.type);
+    const int bits = lanes == 2 ? 64 : 8 * access.element_bytes();
+    const int piece_lanes = std::min(lanes, 256 / bits);
+    llvm::Type* type =
+        llvm::FixedVectorType::get(b_.getIntNTy(bits), piece_lanes);
+    llvm::InlineAsm* nothing = llvm::InlineAsm::get(
+        llvm::FunctionType::get(type, {type}, false), "", "=x,0", false);
+    ValueList pieces;
+    for (int i = 0; i < lanes; i += piece_lanes) {
+      llvm::CallInst* piece = b_.CreateCall(
+          nothing, b_.CreateSExt(Slice(access.mask, i, piece_lanes), type));
+      piece->setDoesNotAccessMemory();
+      piece->addFnAttr(llvm::Attribute::WillReturn);
+      piece->setDoesNotThrow();
+      pieces.push_back(b_.CreateIsNeg(piece));
+    }
+    return Concatenate(pieces);
   }
 
   static llvm::Align ElementAlignment(const Access& access) {
