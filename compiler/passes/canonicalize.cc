@@ -1,6 +1,5 @@
 #include "compiler/passes/canonicalize.h"
 
-#include <cfenv>
 #include <string>
 #include <utility>
 
@@ -20,19 +19,6 @@
 
 namespace kcall {
 namespace {
-
-// Constants must fold alike whether or not the caller flushes subnormals.
-class DefaultFloatEnvironment {
- public:
-  DefaultFloatEnvironment() {
-    std::fegetenv(&saved_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  ~DefaultFloatEnvironment() { std::fesetenv(&saved_); }
-
- private:
-  std::fenv_t saved_;
-};
 
 absl::Status CheckNode(const Node& node) {
   for (const TensorType& type : node.types) {
@@ -65,7 +51,6 @@ absl::Status CheckCanonical(const Graph& graph) {
 }  // namespace
 
 absl::Status Canonicalize(Module& module, const Dumper& dump) {
-  const DefaultFloatEnvironment environment;
   int step = 0;
   std::string dumped = dump.sink ? ToString(module) : "";
   const auto run = [&](absl::string_view name, Graph (*pass)(const Graph&)) {
