@@ -25,7 +25,7 @@ constexpr Real kComplexUlps = 16;
 }
 
 Element Convert(Element x, DType from, DType to) {
-  if (to == DType::kBool) return {Real(x.re != 0 || x.im != 0)};
+  if (to == DType::kBool) return {Real(x.re != 0)};
   if (IsComplex(to)) return {RoundToFloat(to, x.re), RoundToFloat(to, x.im)};
   if (IsFloat(to)) return {RoundToFloat(to, x.re)};
   if (!IsFloat(ComponentType(from))) return {WrapToInteger(to, Int(x.re))};

@@ -1,0 +1,75 @@
+// Compares compiled random graphs with the interpreter. KCALL_TEST_SEEDS picks
+// other seeds, and KCALL_TEST_DUMP=1 prints every stage of the compiler.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "compiler/ir/print.h"
+#include "gtest/gtest.h"
+#include "runtime/artifact/targets.h"
+#include "tests/compiler/programs/runner.h"
+#include "tests/compiler/random/random.h"
+#include "tests/compiler/random/random_module.h"
+#include "tests/compiler/reference/interpreter.h"
+
+namespace kcall::testing {
+namespace {
+
+using reference::Tensor;
+using reference::Tensors;
+
+// Small thresholds send tiny tensors to the schedules for huge ones.
+ScheduleOptions RandomOptions(Random& random) {
+  return {.only_fallbacks = random.OneIn(4),
+          .threshold_divisor = random.Pick({1, 1, 16, 256, 4096})};
+}
+
+std::string RandomCpuLevel(Random& random) {
+  const auto levels = HostCpuTargets();
+  return std::string(levels[random.OneIn(2) ? 0 : random.Below(levels.size())]);
+}
+
+void Check(uint64_t seed, bool on_gpu) {
+  Random random(seed);
+  const ScheduleOptions options = RandomOptions(random);
+  const std::string target = on_gpu ? "cuda" : RandomCpuLevel(random);
+  const Module module = RandomModule(seed);
+  SCOPED_TRACE(absl::StrCat(target, " only_fallbacks=", options.only_fallbacks,
+                            " threshold_divisor=", options.threshold_divisor,
+                            "\n", ToString(module)));
+  try {
+    const Runner runner(RandomModule(seed), target, options);
+    for (int round = 0; round < (module.symbols.empty() ? 1 : 3); ++round) {
+      const Tensors operands = RandomOperands(module, seed * 3 + round);
+      const Tensors want = Interpret(module, operands);
+      const std::vector<std::string> got = runner.Run(operands);
+      const std::vector<std::string> unaligned = runner.Run(operands, false);
+      for (int i = 0; i < want.size(); ++i) {
+        SCOPED_TRACE(absl::StrCat("result ", i, " for a first operand of [",
+                                  absl::StrJoin(operands[0].dims, ","), "]"));
+        ASSERT_EQ(Mismatch(got[i], want[i]), "");
+        ASSERT_EQ(
+            Mismatch(unaligned[i],
+                     Tensor::FromBytes(want[i].dtype, want[i].dims, got[i])),
+            "")
+            << "alignment changed the result";
+      }
+    }
+  } catch (const std::exception& error) {
+    FAIL() << error.what();
+  }
+}
+
+class RandomProgram : public ::testing::TestWithParam<uint64_t> {};
+
+TEST_P(RandomProgram, Cpu) { Check(GetParam(), false); }
+TEST_P(RandomProgram, Cuda) { Check(GetParam(), true); }
+
+INSTANTIATE_TEST_SUITE_P(Seed, RandomProgram, ::testing::ValuesIn(Seeds(150)),
+                         ::testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace kcall::testing

@@ -1,0 +1,145 @@
+#include "tests/compiler/programs/runner.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <stdexcept>
+#include <utility>
+
+#include "compiler/compile.h"
+#include "runtime/artifact/files.h"
+#include "runtime/dlpack_types.h"
+
+namespace kcall::testing {
+namespace {
+
+constexpr char kFiller = 0x5a;
+
+template <typename T>
+T OrThrow(absl::StatusOr<T> value) {
+  if (!value.ok()) throw std::runtime_error(value.status().ToString());
+  return *std::move(value);
+}
+
+Program Build(Module module, const std::string& target,
+              const ScheduleOptions& schedule) {
+  CompileOptions options{{OrThrow(ParseTarget(target))}, {}, schedule};
+  if (std::getenv("KCALL_TEST_DUMP") != nullptr) {
+    options.dump.sink = [](absl::string_view name, absl::string_view text) {
+      std::printf("==== %s\n%s\n", std::string(name).c_str(),
+                  std::string(text).c_str());
+      std::fflush(stdout);
+    };
+  }
+  const std::string file =
+      WriteKxFile(OrThrow(Compile(std::move(module), options)));
+  return Program::Load(file.data(), file.size());
+}
+
+// A tensor amid filler. On the CPU it ends at a page that cannot be touched, or
+// as near as its alignment allows; the simulator checks its own bounds.
+class Guarded {
+ public:
+  Guarded(const reference::Tensor& contents, DLDevice device, bool aligned)
+      : dtype_(contents.dtype),
+        dims_(contents.dims),
+        device_(device),
+        size_(contents.elements.size() * ByteWidth(dtype_)) {
+    if (device.device_type == kDLCPU) {
+      const size_t page = getpagesize();
+      length_ = (size_ / page + 2) * page;
+      offset_ = length_ - size_;
+      if (aligned) offset_ -= offset_ % 64;
+      if (!aligned && offset_ % 16 == 0) offset_ -= ByteWidth(dtype_);
+      const size_t mapped = length_ + 2 * page;
+      memory_ = {
+          mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+          [mapped](void* start) { munmap(start, mapped); }};
+      start_ = static_cast<char*>(memory_.get()) + page;
+      mprotect(start_, length_, PROT_READ | PROT_WRITE);
+    } else {
+      offset_ = aligned ? 0 : ByteWidth(dtype_);
+      length_ = offset_ + size_;
+      const auto tensor = std::make_shared<Tensor>(Tensor::Allocate(
+          kDataType<uint8_t>, {static_cast<int64_t>(length_)}, device));
+      memory_ = tensor;
+      start_ = static_cast<char*>(tensor->data());
+    }
+    std::string all(length_, kFiller);
+    all.replace(offset_, size_, contents.ToBytes());
+    v1::Copy(Bytes(all.data(), kCpu), Bytes(start_, device_));
+  }
+
+  DLTensor tensor() {
+    return {start_ + offset_, device_, static_cast<int32_t>(dims_.size()),
+            ToDLPack(dtype_), dims_.data()};
+  }
+
+  std::string Read() const {
+    std::string all(length_, 0);
+    v1::Copy(Bytes(start_, device_), Bytes(all.data(), kCpu));
+    std::string bytes = all.substr(offset_, size_);
+    if (all.erase(offset_, size_).find_first_not_of(kFiller) != all.npos) {
+      throw std::runtime_error("the program wrote outside a tensor");
+    }
+    return bytes;
+  }
+
+ private:
+  View Bytes(const char* data, DLDevice device) const {
+    return {data, kDataType<uint8_t>, {static_cast<int64_t>(length_)}, device};
+  }
+
+  DType dtype_;
+  reference::Ints dims_;
+  DLDevice device_;
+  size_t size_;
+  size_t offset_;
+  size_t length_;
+  std::shared_ptr<void> memory_;
+  char* start_;
+};
+
+}  // namespace
+
+Runner::Runner(Module module, const std::string& target,
+               const ScheduleOptions& options)
+    : device_(target == "cuda" ? DLDevice{kDLCUDA, 0} : kCpu),
+      results_(module.results),
+      program_(Build(std::move(module),
+                     target == "cuda" ? DeviceTarget(device_) : target,
+                     options)) {}
+
+std::vector<std::string> Runner::Run(const reference::Tensors& operands,
+                                     bool aligned) const {
+  std::vector<Guarded> memory;
+  memory.reserve(operands.size() + results_.size());
+  std::vector<DLTensor> inputs;
+  for (const reference::Tensor& operand : operands) {
+    inputs.push_back(memory.emplace_back(operand, device_, aligned).tensor());
+  }
+  std::vector<DLTensor> outputs;
+  for (const reference::Ints& dims : program_.ResultShapes(inputs)) {
+    const DType dtype = results_[outputs.size()].type.dtype;
+    const reference::Tensor stale(dtype, dims,
+                                  {dtype == DType::kBool ? 1 : 90.0L});
+    outputs.push_back(memory.emplace_back(stale, device_, aligned).tensor());
+  }
+  program_.RunInto(inputs, outputs, {.device = device_});
+
+  std::vector<std::string> results;
+  for (int i = 0; i < memory.size(); ++i) {
+    std::string bytes = memory[i].Read();
+    if (i >= operands.size()) {
+      results.push_back(std::move(bytes));
+    } else if (bytes != operands[i].ToBytes()) {
+      throw std::runtime_error("the program wrote to an operand");
+    }
+  }
+  return results;
+}
+
+}  // namespace kcall::testing

@@ -1,0 +1,37 @@
+// Compiles a module and runs it through libkcall, on memory that shows any
+// access outside a tensor.
+
+#ifndef KCALL_TESTS_COMPILER_PROGRAMS_RUNNER_H_
+#define KCALL_TESTS_COMPILER_PROGRAMS_RUNNER_H_
+
+#include <string>
+#include <vector>
+
+#include "compiler/ir/graph.h"
+#include "compiler/schedule/options.h"
+#include "kcall/kcall.hpp"
+#include "tests/compiler/reference/tensor.h"
+
+namespace kcall::testing {
+
+// Throws what the compiler or the runtime refuses.
+class Runner {
+ public:
+  // The target is "cuda" for the first GPU, or a CPU level.
+  Runner(Module module, const std::string& target,
+         const ScheduleOptions& options = {});
+
+  // Gives each result's bytes. Unless `aligned`, tensors are aligned only to
+  // their elements.
+  std::vector<std::string> Run(const reference::Tensors& operands,
+                               bool aligned = true) const;
+
+ private:
+  DLDevice device_;
+  std::vector<Port> results_;
+  Program program_;
+};
+
+}  // namespace kcall::testing
+
+#endif  // KCALL_TESTS_COMPILER_PROGRAMS_RUNNER_H_
