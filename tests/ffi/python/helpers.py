@@ -1,4 +1,4 @@
-"""What several test files share: small programs, and both sides of DLPack written with ctypes."""
+"""What several test files share: small programs, and DLPack and the CUDA driver through ctypes."""
 
 import ctypes
 import functools
@@ -152,3 +152,34 @@ class Producer:
     def __dlpack__(self, **request):
         self.requests.append(request)
         return _new_capsule(ctypes.addressof(self.managed), self.name, None)
+
+
+class Driver:
+    """Another library's use of the GPU."""
+
+    def __init__(self):
+        self.library, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+        self.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+        self.cuCtxSetCurrent(context)
+
+    def __getattr__(self, name):
+        def call(*args):
+            assert getattr(self.library, name)(*[ctypes.c_uint64(a) if isinstance(a, int) else a for a in args]) == 0
+
+        return call
+
+    def read(self, tensor, stream):
+        host = np.empty(tensor.shape, tensor.dtype)
+        self.cuMemcpyDtoHAsync_v2(host.ctypes.data, tensor.data_ptr, host.nbytes, stream.handle)
+        self.cuStreamSynchronize(stream.handle)
+        return host
+
+
+class Stream:
+    def __init__(self, driver):
+        handle = ctypes.c_void_p()
+        driver.cuStreamCreate(ctypes.byref(handle), 1)  # It does not wait for the default stream.
+        self.handle = handle.value
+
+    def __cuda_stream__(self):
+        return 0, self.handle

@@ -84,7 +84,7 @@ def test_wrong_operands_are_refused_while_tracing(norm):
 
 def test_a_program_without_code_for_the_platform_fails_cleanly():
     call = kcall.jax.custom_call(kcall.jax.op(axpy).compile(X, X, targets=["sm_90"]))
-    with pytest.raises(RuntimeError, match="no code"):
+    with pytest.raises(RuntimeError, match="cpu cannot run"):
         call(X, X).block_until_ready()
 
 

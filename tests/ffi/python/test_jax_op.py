@@ -77,6 +77,16 @@ def test_vmap_does_not_broadcast_shared_operands_or_results():
     assert_close(jax.vmap(both, (0, None), (0, None))(STACK, GAMMA), (STACK * GAMMA, GAMMA + 1))
 
 
+def test_collectives_over_a_mapped_axis():
+    def function(x):
+        return x / jax.lax.psum(x * x, "i") + jax.lax.axis_index("i")
+
+    got, want = (
+        jax.vmap(jax.grad(lambda x, f=f: f(x).sum()), axis_name="i")(X) for f in (kcall.jax.op(function), function)
+    )
+    assert_close(got, want)
+
+
 def test_pytrees_keywords_and_static_arguments():
     def step(state, *, rate, mode):
         sign = {"up": 1, "down": -1}[mode]
@@ -196,7 +206,7 @@ def test_compile_takes_types_arrays_and_static_arguments():
 
     program = halves.compile("f64[2*n]", "add", "i8[]", targets=["cpu"])
     assert_close(program(np.arange(4.0), np.int8(0)).numpy(), np.float64([2, 4]))
-    with pytest.raises(ValueError, match="'n'"):
+    with pytest.raises(ValueError, match=r"expected f64\[2\*n\]"):
         program(np.arange(3.0), np.int8(0))
 
 

@@ -147,6 +147,8 @@ DEPENDENT = {
     "counts the batch": lambda x, _: x + jnp.arange(8.0)[:, None],
     "pairs the rows": lambda x, labels: x[:, :1] * labels,
     "indexes the batch": lambda x, labels: (x[7 - labels], x.at[labels // 4].add(x), x.argmax(0)),
+    "packs the batch": lambda _, labels: jax.lax.bitcast_convert_type(labels.reshape(4, 2).sum(1).astype("u1"), "i4"),
+    "stacks onto the batch": lambda x, _: jnp.stack([x.sum(0)] * 4 + [x.max(0)] * 4) + x,
     "has too few rows": lambda x, _: x.reshape(3, 64) * 2,
     "loops": lambda x, _: jax.lax.fori_loop(0, 2, lambda _, y: y[::-1] * 2 + x, x),
 }
@@ -203,6 +205,12 @@ def test_a_forgotten_psum_is_noticed(kind, request):
     f = op if kind == "op" else request.getfixturevalue("norm")
     with pytest.raises(ValueError, match="require replication"):
         jax.eval_shape(jax.shard_map(f, mesh=make_mesh(), in_specs=(P("b"), P()), out_specs=P()), X, GAMMA)
+
+
+def test_a_collective_within_an_op_is_refused():
+    total = kcall.jax.op(lambda x: jax.lax.psum(x, "b"))
+    with pytest.raises(NotImplementedError, match="uses the mesh axis 'b'"):
+        jax.jit(jax.shard_map(total, mesh=make_mesh(), in_specs=P("b"), out_specs=P()))(X)
 
 
 def test_a_result_of_replicated_operands_stays_replicated():

@@ -210,7 +210,7 @@ def test_bad_calls(add, operands, options, error, message):
 def test_mixed_devices_and_missing_code_are_refused(add, cuda):
     with pytest.raises(ValueError, match=r"operand 1.*cuda:0"):
         add(X, *on(cuda, X))
-    with pytest.raises(RuntimeError, match="no code"):
+    with pytest.raises(RuntimeError, match="cuda:0 cannot run"):
         kcall.compile(ADD, targets=["cpu"])(*on(cuda, X, X))
 
 

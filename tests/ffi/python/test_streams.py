@@ -6,42 +6,11 @@ import weakref
 
 import numpy as np
 import pytest
-from helpers import Producer, assert_close, axpy, compiled, consume, normal
+from helpers import Driver, Producer, Stream, assert_close, axpy, compiled, consume, normal
 
 import kcall
 
 X = normal(64)
-
-
-class Driver:
-    """Another library's use of the GPU."""
-
-    def __init__(self):
-        self.library, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
-        self.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
-        self.cuCtxSetCurrent(context)
-
-    def __getattr__(self, name):
-        def call(*args):
-            assert getattr(self.library, name)(*[ctypes.c_uint64(a) if isinstance(a, int) else a for a in args]) == 0
-
-        return call
-
-    def read(self, address, stream):
-        host = np.empty_like(X)
-        self.cuMemcpyDtoHAsync_v2(host.ctypes.data, address, host.nbytes, stream.handle)
-        self.cuStreamSynchronize(stream.handle)
-        return host
-
-
-class Stream:
-    def __init__(self, driver):
-        handle = ctypes.c_void_p()
-        driver.cuStreamCreate(ctypes.byref(handle), 1)  # It does not wait for the default stream.
-        self.handle = handle.value
-
-    def __cuda_stream__(self):
-        return 0, self.handle
 
 
 @pytest.fixture(scope="module")
@@ -67,14 +36,14 @@ def test_a_consumer_waits_for_our_work_and_the_host_does_not(driver, program, x)
     capsule = y.__dlpack__(stream=theirs.handle, max_version=(1, 0))
     if hasattr(driver.library, "cuSimSet"):  # A real GPU may have finished by now.
         assert driver.library.cuStreamQuery(ctypes.c_void_p(ours.handle)) == 600  # CUDA_ERROR_NOT_READY
-    assert_close(driver.read(y.data_ptr, theirs), 3 * X)
+    assert_close(driver.read(y, theirs), 3 * X)
     del capsule
 
 
 def test_a_call_on_another_stream_waits_for_its_operands(driver, program, x):
     first, second = Stream(driver), Stream(driver)
     z = program(program(x, x, stream=first), x, stream=second.handle)
-    assert_close(driver.read(z.data_ptr, second), 7 * X)
+    assert_close(driver.read(z, second), 7 * X)
 
 
 def test_a_later_write_through_out_is_waited_for(driver, program, x):
@@ -109,7 +78,7 @@ def test_the_producer_is_given_the_stream_of_the_call(driver, program, x):
     stream, producer = Stream(driver), Busy.copying(driver, x)
     y = program(producer, x, stream=stream)
     assert producer.requests[0]["stream"] == stream.handle
-    assert_close(driver.read(y.data_ptr, stream), 3 * X)
+    assert_close(driver.read(y, stream), 3 * X)
 
 
 @pytest.mark.parametrize("stream", [None, 0, 1])
@@ -122,7 +91,7 @@ def test_the_default_stream_is_sent_as_1(driver, program, x, stream):
 def test_an_imported_tensor_is_ready_on_any_stream(driver, program, x):
     stream = Stream(driver)
     y = program(kcall.from_dlpack(Busy.copying(driver, x)), x, stream=stream)
-    assert_close(driver.read(y.data_ptr, stream), 3 * X)
+    assert_close(driver.read(y, stream), 3 * X)
 
 
 def finish(driver, x):

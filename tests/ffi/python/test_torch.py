@@ -1,9 +1,12 @@
 """kcall.torch.op."""
 
+import contextlib
+import types
+
 import jax
 import jax.numpy as jnp
 import pytest
-from helpers import axpy, compiled, normal, rmsnorm, rmsnorm_backward
+from helpers import Driver, Producer, Stream, assert_close, axpy, compiled, normal, rmsnorm, rmsnorm_backward
 
 import kcall
 
@@ -88,3 +91,22 @@ def test_errors(torch, norm, operands):
         norm(x, gamma.double())
     with pytest.raises(RuntimeError, match="no autograd formula"):
         kcall.torch.op(compiled(rmsnorm, "f32[b,24]", "f32[24]"))(x, gamma).sum().backward()
+
+
+def test_a_cuda_call_uses_the_current_stream(torch, cuda, monkeypatch):
+    """This PyTorch has no CUDA, so its tensors and streams are stand-ins over the driver's own."""
+    stream = Stream(Driver())
+
+    def tensor(x):
+        stand_in = Producer.of(kcall.asarray(x, device=cuda))
+        vars(stand_in).update(dtype=torch.float32, shape=x.shape, is_cuda=True, requires_grad=False)
+        return stand_in
+
+    x, y = tensor(normal(2, 3)), tensor(normal(2, 3, seed=1))
+    monkeypatch.setattr(torch, "empty", lambda *_, **__: y)
+    monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda: types.SimpleNamespace(cuda_stream=stream.handle))
+    Driver().cuCtxSynchronize()
+    assert kcall.torch._run(compiled(axpy, "f32[a,b]", "f32[a,b]"), x, x) is y
+    assert {request["stream"] for request in x.requests + y.requests} == {stream.handle}
+    assert_close(Driver().read(y.owner, stream), 3 * normal(2, 3))

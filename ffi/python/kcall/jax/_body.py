@@ -44,6 +44,9 @@ class Body:
         self.name = name
         self.jaxpr = closed_jaxpr
         self.fast_math = fast_math
+        named = {effect for effect in closed_jaxpr.effects if isinstance(effect, core.NamedAxisEffect)}
+        self.named_axes = {effect.name for effect in named}
+        self.has_side_effects = len(closed_jaxpr.effects) > len(named)
         self.memo: dict[object, Any] = {}
 
     def __repr__(self) -> str:
@@ -71,7 +74,7 @@ class Body:
 
         It recomputes what it needs from the operands: that costs a memory-bound kernel less than reading it would.
         """
-        if self.jaxpr.effects:
+        if self.has_side_effects:
             raise ValueError(f"the kcall op {self.name} cannot be differentiated, because it has side effects")
         both, nonzero = ad.jvp_jaxpr(self.jaxpr, perturbed, False)
         jaxpr, _ = partial_eval.dce_jaxpr(both.jaxpr, [False] * len(nonzero) + [True] * sum(nonzero), instantiate=True)

@@ -10,7 +10,7 @@ from kcall._program import Program
 from kcall._signature import TensorSpec, Type, is_inexact
 from kcall.jax import _ffi, _sharding
 from kcall.jax._body import merge, select
-from kcall.jax._internals import FFI_EFFECT, ad, batching, core, dispatch, mlir
+from kcall.jax._internals import FFI_EFFECT, ad, batching, core, dispatch
 
 program_p = core.Primitive("kcall_program")
 program_p.multiple_results = True
@@ -159,6 +159,4 @@ dispatch.simple_impl(program_p)
 program_p.def_effectful_abstract_eval(_abstract_eval)
 ad.primitive_jvps[program_p] = _refuse_jvp
 batching.primitive_batchers[program_p] = _batch
-mlir.register_lowering(program_p, _refuse_platform, cacheable=False)
-for _platform in _ffi.PLATFORMS:
-    mlir.register_lowering(program_p, functools.partial(_lower, _platform), platform=_platform)
+_ffi.register_lowering(program_p, _lower, _refuse_platform)

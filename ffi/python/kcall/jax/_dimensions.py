@@ -1,7 +1,8 @@
 """For each JAX primitive, which dimensions of its operands and results are cut together.
 
 A rule labels the dimensions of an equation's operands and then its results, as an einsum does. None marks one that
-must stay whole, and a label that no result has is reduced over. A primitive with no rule is whole throughout.
+must stay whole, and so must one that no result has, unless a reduction or a dot sums over it. A primitive with no rule
+is whole throughout.
 """
 
 import math
@@ -36,11 +37,11 @@ def _unchanged(eqn: Any, moved: Collection[int] = ()) -> Labelling:
     return [[dim if dim < len(passes) and passes[dim] else None for dim in range(len(shape))] for shape in shapes]
 
 
-def _removing(eqn: Any, axes: Collection[int], is_reduced: bool = False) -> Labelling:
+def _removing(eqn: Any, axes: Collection[int]) -> Labelling:
     """For primitives whose operands or results lack `axes` and are otherwise the same."""
     shapes = _shapes(eqn)
     rank = max(map(len, shapes))
-    full: list[Hashable | None] = [dim if is_reduced or dim not in axes else None for dim in range(rank)]
+    full: list[Hashable | None] = list(range(rank))
     rest: list[Hashable | None] = [dim for dim in range(rank) if dim not in axes]
     return [full if len(shape) == rank else rest[: len(shape)] for shape in shapes]
 
@@ -102,12 +103,16 @@ def _scatter(eqn: Any) -> Labelling:
     sides = _indexing(
         _shapes(eqn)[:3], n.update_window_dims, n.inserted_window_dims, n.scatter_dims_to_operand_dims, batching
     )
-    # Updates from anywhere along an unbatched dimension may land in one place.
-    return [[label if label in sides[0] else None for label in side] for side in (*sides, sides[0])]
+    return [*sides, sides[0]]
 
 
 def _broadcast(eqn: Any) -> Labelling:
     return [list(eqn.params["broadcast_dimensions"]), list(range(eqn.outvars[0].aval.ndim))]
+
+
+def _stack(eqn: Any) -> Labelling:
+    axis = eqn.params["axis"]
+    return [[None if label == axis else label for label in side] for side in _removing(eqn, [axis])]
 
 
 def _pad(eqn: Any) -> Labelling:
@@ -115,14 +120,12 @@ def _pad(eqn: Any) -> Labelling:
 
 
 # These finish across devices by reducing the pieces' results in the same way; a dot_general adds them.
-REDUCTIONS = ("reduce_sum", "reduce_prod", "reduce_max", "reduce_min", "reduce_and", "reduce_or", "reduce_xor")
+_REDUCTIONS = ("reduce_sum", "reduce_prod", "reduce_max", "reduce_min", "reduce_and", "reduce_or", "reduce_xor")
 
 _RULES: dict[str, Callable[[Any], Labelling]] = {
     **dict.fromkeys(_ELEMENTWISE.split(), _elementwise),
-    **dict.fromkeys(REDUCTIONS, lambda eqn: _removing(eqn, eqn.params["axes"], is_reduced=True)),
-    **dict.fromkeys(("argmax", "argmin"), lambda eqn: _removing(eqn, eqn.params["axes"])),
+    **dict.fromkeys((*_REDUCTIONS, "argmax", "argmin"), lambda eqn: _removing(eqn, eqn.params["axes"])),
     **dict.fromkeys(("reduce", "squeeze"), lambda eqn: _removing(eqn, eqn.params["dimensions"])),
-    **dict.fromkeys(("stack", "unstack"), lambda eqn: _removing(eqn, [eqn.params["axis"]])),
     **dict.fromkeys(("bitcast_convert_type", "dynamic_slice", "dynamic_update_slice", "slice", "tile"), _unchanged),
     **dict.fromkeys(
         ("cumlogsumexp", "cummax", "cummin", "cumprod", "cumsum", "split"),
@@ -136,14 +139,21 @@ _RULES: dict[str, Callable[[Any], Labelling]] = {
     "pad": _pad,
     "reshape": _reshape,
     "rev": lambda eqn: _unchanged(eqn, eqn.params["dimensions"]),
+    "stack": _stack,
+    "unstack": lambda eqn: _removing(eqn, [eqn.params["axis"]]),
     "transpose": lambda eqn: [list(range(len(eqn.params["permutation"]))), list(eqn.params["permutation"])],
 }
 
 
 def label(eqn: Any) -> Labelling:
-    if rule := _RULES.get(eqn.primitive.name):
-        return rule(eqn)
-    return [[None] * len(shape) for shape in _shapes(eqn)]
+    name = eqn.primitive.name
+    if name not in _RULES:
+        return [[None] * len(shape) for shape in _shapes(eqn)]
+    sides = _RULES[name](eqn)
+    if name in (*_REDUCTIONS, "dot_general"):
+        return sides
+    kept = {label for side in sides[len(eqn.invars) :] for label in side}
+    return [[label if label in kept else None for label in side] for side in sides]
 
 
 def resized_params(eqn: Any, operands: Sequence[Any], results: Sequence[Any]) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Emits a program as an XLA custom call, and registers the handler that runs it."""
 
+import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -13,12 +14,24 @@ from kcall._signature import Type
 from kcall.jax._internals import core, declare_stable, ir, mlir
 
 TARGET = "kcall"
-PLATFORMS = ("cpu", "cuda")
 
 for _platform, _handler in _native.xla_handlers().items():
     jax.ffi.register_ffi_target(TARGET, _handler, platform=_platform)
 # The attributes and the artifact's format are both kept for good.
 declare_stable(TARGET)
+
+
+def register_lowering(primitive: Any, rule: Callable[..., Any], elsewhere: Callable[..., Any]) -> None:
+    """`rule` takes the platform's name and then a lowering rule's arguments."""
+    rules = {platform: functools.partial(rule, platform) for platform in ("cpu", "cuda")}
+
+    def lower(ctx: Any, *operands: Any, **params: Any) -> Any:
+        # JAX's own choice among several platforms fails for an uncached rule, whose result types are not a list.
+        ctx = ctx.replace(avals_out=list(ctx.avals_out))
+        return mlir.lower_per_platform(ctx, primitive.name, rules, elsewhere, core.no_effects, *operands, **params)
+
+    # A cached lowering would not see which operands are donated.
+    mlir.register_lowering(primitive, lower, cacheable=False)
 
 
 def digest(program: Program) -> str:

@@ -4,6 +4,7 @@ The piece is the same jaxpr with smaller types, so what the function computed fr
 reduction along a cut dimension ends a kernel: devices combine their partial results, and the next kernel goes on.
 """
 
+import hashlib
 import itertools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -111,6 +112,9 @@ class Pieces:
         self._factors = _find_factors(self._flat)
         self.operands = [self._labels(var) for var in self._flat.invars]
         self.results = [self._labels(atom) for atom in self._flat.outvars]
+        self._kernels: dict[Hashable, Body] = {}
+        constants = [jax.device_get(const).tobytes() for const in self._flat.consts.values()]
+        self.digest = hashlib.sha256(repr((str(body.jaxpr), body.fast_math, constants)).encode()).hexdigest()
 
     def _labels(self, atom: Any) -> Labels:
         return self._factors[atom] if _variables([atom]) else (None,) * atom.aval.ndim
@@ -137,8 +141,9 @@ class Pieces:
                         waiting.update(eqn.outvars)
             wanted = [var for var in _variables(flat.outvars) if var not in waiting and var not in known]
             wanted = list(dict.fromkeys(wanted + [eqn.outvars[0] for eqn in partial]))
-            stage = self._resized(list(known), eqns, wanted, counts)
-            known.update(zip(wanted, self._run_body(stage, list(known.values())), strict=True))
+            if (key := (tuple(wanted), frozenset(counts.items()))) not in self._kernels:
+                self._kernels[key] = self._body.derive("", self._resized(list(known), eqns, wanted, counts))
+            known.update(zip(wanted, self._launch(self._kernels[key], list(known.values())), strict=True))
             for eqn in partial:
                 known[eqn.outvars[0]] = self._combine(eqn, known[eqn.outvars[0]], self._reduced_axes(eqn, axes))
         return [jax.numpy.asarray(atom.val) if isinstance(atom, core.Literal) else known[atom] for atom in flat.outvars]
@@ -148,9 +153,9 @@ class Pieces:
         taken = {factor for atom in eqn.invars for factor in self._labels(atom)}
         return tuple(axis for factor in sorted(axes.keys() & taken - kept) for axis in axes[factor])
 
-    def _run_body(self, closed: Any, operands: Sequence[Any]) -> list[Any]:
-        types = [core.ShapedArray(aval.shape, aval.dtype, aval.weak_type) for aval in closed.out_avals]
-        return self._call(self._body.derive("", closed), operands, types)
+    def _launch(self, body: Body, operands: Sequence[Any]) -> list[Any]:
+        types = [core.ShapedArray(aval.shape, aval.dtype, aval.weak_type) for aval in body.jaxpr.out_avals]
+        return self._call(body, operands, types)
 
     def _combine(self, eqn: Any, partial: Any, axes: tuple[str, ...]) -> Any:
         if eqn.primitive.name in ("reduce_sum", "dot_general"):
@@ -160,7 +165,7 @@ class Pieces:
         with without_mesh():
             reduce = jax.make_jaxpr(lambda x: eqn.primitive.bind(x, **{**eqn.params, "axes": (0,)}))
             closed = reduce(plain(jax.typeof(partials)))
-        return self._run_body(closed, [partials])[0]
+        return self._launch(self._body.derive("", closed), [partials])[0]
 
     def _resized(self, invars: list[Any], eqns: list[Any], outvars: list[Any], counts: dict[int, int]) -> Any:
         smaller: dict[Any, Any] = {}

@@ -1,17 +1,13 @@
 """The JAX primitive behind `op`. Each transformation of it is the same primitive on a transformed body, so
 derivatives and batched forms are kernels too."""
 
-import functools
-import hashlib
 import platform as host
 from collections.abc import Sequence
 from typing import Any
 
-import jax
-
 from kcall._program import local_gpu_target
 from kcall.jax import _ffi, _pieces, _sharding
-from kcall.jax._body import Body, Mask, invert, merge, select
+from kcall.jax._body import Body, Mask, invert, memoised, merge, select
 from kcall.jax._internals import ad, batching, core, dispatch, mlir, partial_eval, without_mesh
 
 # Its parameters are the `body`, and the results' `types` with the shardings that the body does not know.
@@ -26,13 +22,13 @@ def call(body: Body, operands: Sequence[Any], types: Sequence[Any]) -> list[Any]
     casts between them into the sums that a gradient needs. Results of different kinds get an equation each.
     """
     kinds = [aval.mat.varying for aval in types]
-    if body.jaxpr.effects:  # These must happen once.
+    if body.has_side_effects:  # These must happen once.
         kinds = [frozenset().union(*kinds)] * len(types)
     results: list[Any] = [None] * len(types)
     for kind in dict.fromkeys(kinds or [frozenset()]):
         wanted = tuple(other == kind for other in kinds)
         part, used = body.pruned(wanted)
-        if any(wanted) or part.jaxpr.effects:
+        if any(wanted) or part.has_side_effects:
             values = [_sharding.vary(x, kind) for x in select(operands, used)]
             given = kcall_p.bind(*values, body=part, types=tuple(select(types, wanted)))
             results = merge(wanted, given, select(results, invert(wanted)))
@@ -67,7 +63,7 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, body: Body, types: Seq
 
 
 def _batch(axis: Any, operands: Sequence[Any], axes: Sequence[Any], *, body: Body, types: Sequence[Any]) -> Any:
-    if all(mapped is None for mapped in axes):
+    if all(mapped is None for mapped in axes) and axis.name not in body.named_axes:
         return kcall_p.bind(*operands, body=body, types=types), [None] * len(types)
     batched, result_axes = body.batched(axis.name, axis.size, tuple(axes))
     batched_types = [
@@ -95,12 +91,20 @@ def _targets(platform: str, for_export: bool) -> tuple[str, ...]:
     return ("cpu",)
 
 
+@memoised
+def _pieces_of(body: Body) -> _pieces.Pieces:
+    return _pieces.Pieces(body, call)
+
+
 def _lower(platform: str, ctx: Any, *operands: Any, body: Body, types: Sequence[Any]) -> Sequence[Any]:
-    if not body.jaxpr.effects and _sharding.may_be_sharded(ctx):
-        digest = hashlib.sha256(f"{body.jaxpr} {body.fast_math}".encode())
-        for const in body.jaxpr.consts:
-            digest.update(jax.device_get(const).tobytes())
-        return _sharding.lower(ctx, operands, _pieces.Pieces(body, call), digest.hexdigest())
+    if body.named_axes:
+        raise NotImplementedError(
+            f"the kcall op {body.name} uses the mesh axis {', '.join(sorted(map(repr, body.named_axes)))}; "
+            "move collectives and axis_index out of it"
+        )
+    if not body.has_side_effects and _sharding.may_be_sharded(ctx):
+        pieces = _pieces_of(body)
+        return _sharding.lower(ctx, operands, pieces, pieces.digest)
     targets = _targets(platform, ctx.module_context.lowering_parameters.for_export)
     return _ffi.emit_call(ctx, platform, body.compiled(targets), operands)
 
@@ -117,7 +121,4 @@ ad.primitive_jvps[kcall_p] = _jvp
 ad.primitive_transposes[kcall_p] = _transpose
 batching.fancy_primitive_batchers[kcall_p] = _batch
 partial_eval.dce_rules[kcall_p] = _drop_unused_results
-# A cached lowering would not see which operands are donated.
-mlir.register_lowering(kcall_p, _lower_inline, cacheable=False)
-for _platform in _ffi.PLATFORMS:
-    mlir.register_lowering(kcall_p, functools.partial(_lower, _platform), platform=_platform)
+_ffi.register_lowering(kcall_p, _lower, _lower_inline)
