@@ -67,6 +67,7 @@ class SizePrinter {
         return {Text(op.a) + (b.starts_with('-') ? "" : "+") + b, kSum};
       }
       case kMultiply:
+        if (Text(op.a) == "-1") return {"-" + Term(op.b, kProduct), kProduct};
         return product("*");
       case kFloorDivide:
         return product("/");

@@ -10,3 +10,21 @@ if(KCALL_BUILD_COMPILER)
   # Relocating LLVM's tables would be most of the time that it takes to start.
   target_link_options(kcompile PRIVATE -no-pie)
 endif()
+
+add_subdirectory(numpy)
+
+kcall_library(kcall_command_line
+  SOURCES command_line.cc DEPS kcall_support absl::function_ref)
+target_compile_definitions(kcall_command_line
+  PRIVATE KCALL_VERSION="${PROJECT_VERSION}")
+
+add_executable(kinspect kinspect.cc)
+target_link_libraries(kinspect PRIVATE
+  kcall_command_line kcall_describe kcall_file)
+
+# It opens the compiler at run time, so it builds and runs without one.
+add_executable(krun krun.cc)
+target_include_directories(krun PRIVATE ${PROJECT_SOURCE_DIR}/compiler/include)
+target_link_libraries(krun PRIVATE
+  kcall kcall_artifact kcall_command_line kcall_file kcall_numpy
+  ${CMAKE_DL_LIBS})

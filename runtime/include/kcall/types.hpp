@@ -33,9 +33,11 @@ class Error : public std::runtime_error {
 template <typename T>
 class Span {
  public:
+  using value_type = std::remove_const_t<T>;
+
   Span() = default;
   Span(T* data, size_t size) : data_(data), size_(size) {}
-  Span(std::initializer_list<std::remove_const_t<T>> list)
+  Span(std::initializer_list<value_type> list)
       : Span(list.begin(), list.size()) {}
   template <typename Container,
             typename = std::enable_if_t<std::is_convertible_v<

@@ -1,0 +1,90 @@
+#include "tools/command_line.h"
+
+#include <cstdio>
+#include <exception>
+#include <new>
+
+#include "absl/strings/match.h"
+#include "support/status.h"
+
+namespace kcall {
+namespace {
+
+constexpr int kVersion = 1;
+
+absl::StatusOr<CommandLine> Split(const Tool& tool, int argc, char** argv) {
+  std::vector<option> options = tool.options;
+  options.insert(options.end(), {{"help", no_argument, nullptr, 'h'},
+                                 {"version", no_argument, nullptr, kVersion},
+                                 {}});
+  const std::string letters = absl::StrCat(":h", tool.short_options);
+  CommandLine line;
+  for (int c; (c = getopt_long(argc, argv, letters.c_str(), options.data(),
+                               nullptr)) != -1;) {
+    if (c == ':') return InvalidArgument(argv[optind - 1], " needs a value");
+    if (c == '?') return InvalidArgument("unknown option ", argv[optind - 1]);
+    line.options.emplace_back(c, optarg ? optarg : "");
+  }
+  line.arguments.assign(argv + optind, argv + argc);
+  return line;
+}
+
+// The compiler's own messages start with their place in the source.
+void Report(const Tool& tool, const absl::Status& status) {
+  const std::string message(status.message());
+  if (!absl::StrContains(message.substr(0, message.find('\n')), ": error: ")) {
+    std::fprintf(stderr, "%s: error: ", tool.name);
+  }
+  std::fprintf(stderr, "%s\n", message.c_str());
+}
+
+absl::Status RunCatching(absl::FunctionRef<absl::Status()> run) try {
+  return run();
+} catch (const std::bad_alloc&) {
+  return absl::ResourceExhaustedError("out of memory");
+} catch (const std::exception& error) {
+  return absl::UnknownError(error.what());
+}
+
+}  // namespace
+
+std::vector<std::string> CommandLine::Values(int option) const {
+  std::vector<std::string> values;
+  for (const auto& [given, value] : options) {
+    if (given == option) values.push_back(value);
+  }
+  return values;
+}
+
+std::string CommandLine::Value(int option) const {
+  return Has(option) ? Values(option).back() : "";
+}
+
+int RunTool(const Tool& tool, int argc, char** argv,
+            absl::FunctionRef<absl::Status(const CommandLine&)> parse,
+            absl::FunctionRef<absl::Status()> run) {
+  const std::string usage =
+      absl::StrCat("usage: ", tool.name, " ", tool.arguments);
+  const absl::StatusOr<CommandLine> line = Split(tool, argc, argv);
+  if (line.ok() && line->Has('h')) {
+    std::printf(
+        "%s\n%s\nThe exit status is 1 for bad input and 2 for bad usage.\n",
+        usage.c_str(), tool.help);
+    return 0;
+  }
+  if (line.ok() && line->Has(kVersion)) {
+    std::printf("%s %s\n", tool.name, KCALL_VERSION);
+    return 0;
+  }
+  if (absl::Status status = line.ok() ? parse(*line) : line.status();
+      !status.ok()) {
+    Report(tool, status);
+    std::fprintf(stderr, "%s\nTry %s --help.\n", usage.c_str(), tool.name);
+    return 2;
+  }
+  const absl::Status status = RunCatching(run);
+  if (!status.ok()) Report(tool, status);
+  return status.ok() ? 0 : 1;
+}
+
+}  // namespace kcall

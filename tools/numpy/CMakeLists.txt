@@ -1,0 +1,5 @@
+find_package(ZLIB REQUIRED)
+kcall_library(kcall_numpy
+  SOURCES npy.cc zip.cc
+  DEPS kcall_dlpack_header kcall_support
+  PRIVATE_DEPS ZLIB::ZLIB)
