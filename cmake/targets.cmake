@@ -51,3 +51,13 @@ function(kcall_use_test_driver test)
       LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/sim)
   endif()
 endfunction()
+
+# kcall_test_program(output source [kcompile's options...])
+# Compiles a module with this build's kcompile, into the current binary folder.
+function(kcall_test_program output source)
+  cmake_path(ABSOLUTE_PATH source)
+  add_custom_command(OUTPUT ${output}
+    COMMAND ${CMAKE_COMMAND} -E env KCALL_CACHE=off CUDA_HOME=${KCALL_CUDA_HOME}
+            $<TARGET_FILE:kcompile> ${source} -o ${output} ${ARGN}
+    DEPENDS kcompile ${source} VERBATIM)
+endfunction()

@@ -1,5 +1,7 @@
 add_subdirectory(sim)
+add_subdirectory(runtime)
 if(KCALL_BUILD_COMPILER)
   add_subdirectory(compiler)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/docs/examples examples)
 endif()
 add_subdirectory(ffi)

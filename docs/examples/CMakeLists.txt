@@ -1,0 +1,25 @@
+# The manual's C++ examples, which the tests build and run.
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_compile_options(-Wall -Wextra -Wpedantic)
+
+add_executable(run_cubin run_cubin.cc)
+target_link_libraries(run_cubin PRIVATE kcall)
+add_test(NAME run_cubin_example COMMAND run_cubin rmsnorm.cubin)
+kcall_use_test_driver(run_cubin_example)
+
+add_library(scale_library MODULE scale_library.cc)
+target_link_libraries(scale_library PRIVATE kcall_headers)
+
+foreach(format ptx cubin)
+  add_custom_command(OUTPUT scale.${format}
+    COMMAND ${KCALL_NVCC} -${format} -arch=sm_80
+            ${CMAKE_CURRENT_SOURCE_DIR}/scale.cu -o scale.${format}
+    DEPENDS scale.cu VERBATIM)
+endforeach()
+kcall_test_program(rmsnorm.cubin rmsnorm.mlir --target sm_90)
+kcall_test_program(scale.kx scale.mlir --target cpu --target sm_80)
+add_custom_target(example_files ALL
+  DEPENDS rmsnorm.cubin scale.cubin scale.kx scale.ptx)

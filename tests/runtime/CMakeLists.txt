@@ -1,0 +1,67 @@
+set(data ${CMAKE_CURRENT_BINARY_DIR})
+
+kcall_test(artifact_test
+  SOURCES artifact/files_test.cc artifact/validate_test.cc describe_test.cc
+  DEPS kcall_describe kcall_file)
+target_compile_definitions(artifact_test PRIVATE KCALL_PTXAS="${KCALL_PTXAS}")
+
+# Compiled by hand, so that no flag of the build's instruments them.
+foreach(kind PLAIN WRITABLE FOREIGN)
+  add_custom_command(OUTPUT object_${kind}.o
+    COMMAND ${CMAKE_C_COMPILER} -O2 -fPIC -fno-stack-protector -D${kind}
+            -c ${CMAKE_CURRENT_SOURCE_DIR}/cpu/object.c -o object_${kind}.o
+    DEPENDS cpu/object.c VERBATIM)
+  list(APPEND objects ${data}/object_${kind}.o)
+endforeach()
+add_custom_target(cpu_test_objects DEPENDS ${objects})
+kcall_test(cpu_runtime_test
+  SOURCES cpu/object_loader_test.cc cpu/parallel_test.cc cpu/resources_test.cc
+  DEPS kcall_runtime)
+target_compile_definitions(cpu_runtime_test PRIVATE KCALL_TEST_DATA="${data}")
+add_dependencies(cpu_runtime_test cpu_test_objects)
+
+# Sanitizers make it larger and add libraries.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  add_test(NAME libkcall_test
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_library.sh $<TARGET_FILE:kcall>
+            ${PROJECT_SOURCE_DIR}/runtime/include/kcall/kcall.h)
+endif()
+
+if(NOT KCALL_BUILD_COMPILER)
+  return()
+endif()
+
+foreach(entry square_add negate transpose subtract_sums primes double_until
+              choose calls_effects calls_unknown)
+  kcall_test_program(${entry}.kx programs.mlir --entry ${entry}
+                     --target cpu --target sm_80 --target sm_90)
+  list(APPEND programs ${entry}.kx)
+endforeach()
+kcall_test_program(foreign.kx programs.mlir --entry negate --target
+  $<IF:$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},aarch64>,x86-64-v2,aarch64>)
+add_custom_target(runtime_test_programs DEPENDS ${programs} foreign.kx)
+
+# For tests of the public API, with the programs above.
+add_library(kcall_runtime_testing INTERFACE)
+target_link_libraries(kcall_runtime_testing INTERFACE kcall kcall_cuda_header)
+target_compile_definitions(kcall_runtime_testing
+  INTERFACE KCALL_TEST_PROGRAMS="${data}")
+add_dependencies(kcall_runtime_testing runtime_test_programs kcall_sim)
+
+kcall_test(api_test SOURCES api_test.cc DEPS kcall_runtime_testing)
+kcall_test(device_test CUDA SOURCES device_test.cc DEPS kcall_runtime_testing)
+
+kcall_library(kcall_handmade SOURCES cuda/handmade.cc DEPS kcall_artifact)
+kcall_test(cuda_runtime_test CUDA
+  SOURCES cuda/cuda_test.cc DEPS kcall_handmade kcall_runtime_testing)
+kcall_test(cuda_driver_test CUDA
+  SOURCES cuda/driver_test.cc DEPS kcall_handmade kcall_runtime_testing)
+add_test(NAME no_cuda_driver_test
+  COMMAND cuda_driver_test --gtest_filter=NoDriver.*)
+
+find_package(benchmark QUIET)
+if(benchmark_FOUND)
+  add_executable(call_benchmark call_benchmark.cc)
+  target_link_libraries(call_benchmark PRIVATE
+    kcall_runtime_testing benchmark::benchmark)
+endif()

@@ -1,0 +1,139 @@
+#include "runtime/artifact/files.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <random>
+
+#include "runtime/artifact/encoding.h"
+#include "runtime/describe.h"
+#include "support/file.h"
+#include "support/status.h"
+#include "tests/runtime/artifact/sample.h"
+
+namespace kcall {
+namespace {
+
+using ::testing::HasSubstr;
+
+std::string Refusal(absl::string_view file) {
+  return std::string(ReadArtifactFile(file).status().message());
+}
+
+std::string Assemble(const std::string& ptx, const std::string& sm) {
+  const std::string path =
+      absl::StrCat(testing::TempDir(), "kcall_files_test_", getpid());
+  EXPECT_TRUE(WriteFile(path, ptx).ok());
+  const std::string command =
+      absl::StrCat(KCALL_PTXAS " -arch ", sm, " '", path, "' -o '", path, "'");
+  EXPECT_EQ(std::system(command.c_str()), 0);
+  const std::string cubin = ReadFile(path).value_or("");
+  std::remove(path.c_str());
+  return cubin;
+}
+
+std::string SampleCubin(const std::string& sm = "sm_90") {
+  const Artifact artifact = SampleArtifact();
+  return *WriteCubinFile(artifact, Assemble(PtxForCubinFile(artifact), sm));
+}
+
+TEST(Files, KxKeepsEverythingAndIsDeterministic) {
+  Artifact artifact = SampleArtifact();
+  artifact.executables.push_back(
+      {"spirv", {}, {{Blob::Format::kSpirv, {'\0', 'a', '\0'}}}});
+  const std::string file = WriteKxFile(artifact);
+  EXPECT_EQ(*ReadArtifactFile(file), artifact);
+  EXPECT_EQ(WriteKxFile(*ReadArtifactFile(file)), file);
+}
+
+TEST(Files, PtxFileIsItsOwnBlobAndStillAssembles) {
+  Artifact artifact = SampleArtifact();
+  const std::string file = WritePtxFile(artifact);
+  artifact.executables[0].blobs[0].bytes = file;
+  EXPECT_EQ(*ReadArtifactFile(file), artifact);
+  // Its array is sealed for the text, not for this machine code.
+  EXPECT_THAT(Refusal(Assemble(file, "sm_90")), HasSubstr("checksum"));
+}
+
+TEST(Files, CubinFileIsItsOwnFirstBlob) {
+  for (const char* sm : {"sm_90", "sm_100", "sm_120"}) {
+    const std::string file = SampleCubin(sm);
+    Artifact expected = SampleArtifact();
+    std::vector<Blob>& blobs = expected.executables[0].blobs;
+    blobs.insert(blobs.begin(), {Blob::Format::kCubin, file});
+    EXPECT_EQ(*ReadArtifactFile(file), expected) << sm;
+  }
+}
+
+TEST(Files, EveryAlteredByteAndEveryTruncationIsRefused) {
+  for (std::string file : {WriteKxFile(SampleArtifact()),
+                           WritePtxFile(SampleArtifact()), SampleCubin()}) {
+    for (size_t i = 0; i < file.size(); ++i) {
+      ASSERT_FALSE(ReadArtifactFile(file.substr(0, i)).ok()) << i;
+      for (int flip : {0x01, 0x80}) {
+        file[i] ^= flip;
+        ASSERT_FALSE(ReadArtifactFile(file).ok()) << i;
+        file[i] ^= flip;
+      }
+    }
+    EXPECT_FALSE(ReadArtifactFile(file + '\0').ok());
+    EXPECT_TRUE(ReadArtifactFile(file).ok());
+  }
+}
+
+TEST(Files, UnknownSectionsAreSkipped) {
+  std::string file = WriteKxFile(SampleArtifact());
+  file.append("\x63\0\0\0\2\0\0\0\0\0\0\0hi", 14);
+  SealArtifact(file);
+  EXPECT_EQ(*ReadArtifactFile(file), SampleArtifact());
+}
+
+TEST(Files, NewerFilesAskForAnUpgrade) {
+  for (auto [offset, message] : {std::pair(8, "format version 2"),
+                                 std::pair(12, "needs features (0x2)")}) {
+    std::string file = WriteKxFile(SampleArtifact());
+    file[offset] = 2;
+    SealArtifact(file);
+    EXPECT_THAT(Refusal(file), HasSubstr(message));
+    EXPECT_TRUE(absl::IsUnimplemented(ReadArtifactFile(file).status()));
+  }
+}
+
+TEST(Files, OtherFilesAreNamed) {
+  EXPECT_THAT(Refusal(""), HasSubstr("it is empty"));
+  EXPECT_THAT(Refusal("func.func @main()"), HasSubstr("compile it first"));
+  EXPECT_THAT(Refusal(kSamplePtx), HasSubstr("PTX is not from kcompile"));
+  EXPECT_THAT(Refusal(Assemble(kSamplePtx, "sm_90")),
+              HasSubstr("not a cubin from kcompile"));
+}
+
+TEST(Files, DeepNestingIsRefused) {
+  Artifact artifact = SampleArtifact();
+  std::vector<Step>* steps = &artifact.executables[0].plan.steps;
+  for (int i = 0; i < 200; ++i) {
+    steps = &steps->emplace_back().action.emplace<Loop>().body;
+  }
+  EXPECT_THAT(Refusal(WriteKxFile(artifact)), HasSubstr("malformed"));
+}
+
+// With a right checksum, only the reader and the validator stand in the way.
+TEST(Files, ResealedDamageIsRefusedOrHarmless) {
+  const std::string original = WriteKxFile(SampleArtifact());
+  std::mt19937 random(1);
+  int refused = 0;
+  for (int i = 0; i < 3000; ++i) {
+    std::string file = original;
+    file[random() % file.size()] = random();
+    SealArtifact(file);
+    if (const auto artifact = ReadArtifactFile(file); artifact.ok()) {
+      EXPECT_THAT(Describe(*artifact).ToString(), HasSubstr("signature"));
+    } else {
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 1000);
+}
+
+}  // namespace
+}  // namespace kcall

@@ -1,0 +1,40 @@
+#include "runtime/describe.h"
+
+#include <gtest/gtest.h>
+
+#include "runtime/cuda/occupancy.h"
+#include "tests/runtime/artifact/sample.h"
+
+namespace kcall {
+namespace {
+
+TEST(Describe, SpellsSizesAndResources) {
+  const Json json = Describe(SampleArtifact());
+  EXPECT_EQ(json["signature"]["operands"].elements()[0]["type"].text(),
+            "f32[b,4]");
+  const Json& launch = json["executables"].elements()[0]["steps"].elements()[0];
+  EXPECT_EQ(launch["bytes_moved"].ToString(), "\"b*16\"");
+  const Json& variant = launch["variants"].elements()[0];
+  EXPECT_EQ(variant["guards"].ToString(), "[\"b-1 >= 0\"]");
+  EXPECT_EQ(variant["shared_bytes"].ToString(), "1032");
+  EXPECT_EQ(variant["occupancy_percent"].ToString(), "75");
+}
+
+TEST(Json, StringsAreValidWhateverTheyHold) {
+  EXPECT_EQ(Json("a\"\\\n\xc3\xa9 \xff \xc0\x80 \xe2").ToString(),
+            "\"a\\\"\\\\\\u000a\xc3\xa9 \\ufffd \\ufffd\\ufffd \\ufffd\"");
+}
+
+TEST(Occupancy, IsBoundByTheScarcestResource) {
+  EXPECT_EQ(OccupancyPercent(90, {.threads = 256, .registers = 32}), 100);
+  EXPECT_EQ(OccupancyPercent(90, {.threads = 32, .registers = 32}), 50);
+  EXPECT_EQ(OccupancyPercent(90, {.threads = 256, .registers = 128}), 25);
+  EXPECT_EQ(OccupancyPercent(86, {.threads = 1024, .registers = 32}), 66);
+  EXPECT_EQ(OccupancyPercent(80, {.threads = 512,
+                                  .dynamic_shared_bytes = 100 << 10,
+                                  .registers = 32}),
+            25);
+}
+
+}  // namespace
+}  // namespace kcall
