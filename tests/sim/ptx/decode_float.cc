@@ -23,12 +23,22 @@ Type TakeFloatType(Instruction& in) {
   return type;
 }
 
+// In `add.f32.bf16` and the like, all sources but the last are halves.
+Type TakeLeadingType(Instruction& in, Type type) {
+  const bool may_mix =
+      in.opcode() == "add" || in.opcode() == "sub" || in.opcode() == "fma";
+  if (type != kF32 || !may_mix) return type;
+  if (in.Take("f16")) return kF16;
+  return in.Take("bf16") ? kBF16 : type;
+}
+
 // Applies `compute` to each element of the source operands, with the modifiers
 // that all arithmetic shares.
 template <typename F>
 void Elementwise(Instruction& in, Builder& b, Type type, int sources,
                  F compute) {
   in.ExpectOperands(1 + sources);
+  const Type leading = TakeLeadingType(in, type);
   const Type element = type.element();
   const bool flush = in.Take("ftz");
   const bool saturate = element.bits < 64 && in.Take("sat");
@@ -36,9 +46,11 @@ void Elementwise(Instruction& in, Builder& b, Type type, int sources,
   b.Write(in[0], type, ForEachElement(b, type, [&](int index) {
             Reg values[3];
             for (int i = 0; i < sources; ++i) {
-              Reg value = ElementOf(b, b.Read(in[1 + i], type), type, index);
-              if (flush) value = FlushSubnormal(b, value, element);
-              values[i] = Widen(b, value, element);
+              const Type source = i + 1 < sources ? leading : type;
+              Reg value =
+                  ElementOf(b, b.Read(in[1 + i], source), source, index);
+              if (flush) value = FlushSubnormal(b, value, source.element());
+              values[i] = Widen(b, value, source.element());
             }
             Reg result = compute(values[0], values[1], values[2]);
             if (saturate) result = Saturate(b, result);

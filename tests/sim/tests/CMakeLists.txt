@@ -13,6 +13,9 @@ kcall_test(sim_conformance_test CUDA
   SOURCES cub_test.cc driver_test.cc instruction_test.cc program_test.cc
           scalar_test.cc
   DEPS kcall_sim_harness)
+# The newest instructions need a newer device than the default one.
+set_property(TEST sim_conformance_test PROPERTY ENVIRONMENT
+  KCALL_SIM_DEVICES=100)
 if(KCALL_BUILD_COMPILER)
   target_sources(sim_conformance_test PRIVATE libdevice_test.cc)
 endif()

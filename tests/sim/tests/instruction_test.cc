@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "tests/sim/tests/harness.h"
@@ -126,6 +127,15 @@ constexpr Case kCases[] = {
     {"cvt.rn.bf16.f16 hd, ha;", 0x3f80, 0x3c04},
     {"cvt.rna.tf32.f32 d, a;", 0x3f80'2000, 0x3f80'1000},
 };
+
+constexpr Case kSm100Cases[] = {
+    {"add.rn.f32.bf16 d, ha, b;", 0x4000'0001, 0x3f80, kOne + 2},
+    {"sub.rn.f32.f16 d, ha, b;", kMinusOne, 0x3c00, 0x4000'0000},
+    {"fma.rn.f32.f16 d, ha, hb, c;", 0x40e0'0000, 0x4000, 0x4200, kOne},
+    {"mul.rn.f32x2 D, A, B;", kMinusOne << 32 | kInfinity, kOne << 32 | kInfinity, kMinusOne << 32 | kOne},
+    {"max.f32 d, a, b, c;", kOne, kMinusOne, kNan, kOne},
+    {"min.NaN.f32 d, a, b, c;", kNan, kMinusOne, kOne, kNan},
+};
 // clang-format on
 
 std::string KernelFor(const Case& test, size_t index) {
@@ -151,16 +161,29 @@ std::string KernelFor(const Case& test, size_t index) {
   )";
 }
 
-TEST(Instructions, GiveWhatTheIsaSays) {
-  std::string ptx = ".version 8.1\n.target sm_90\n.address_size 64\n";
-  for (size_t i = 0; i < std::size(kCases); ++i) ptx += KernelFor(kCases[i], i);
+void ExpectResults(std::span<const Case> cases, const std::string& header) {
+  std::string ptx = header + "\n.address_size 64\n";
+  for (size_t i = 0; i < cases.size(); ++i) ptx += KernelFor(cases[i], i);
   const Program program(ptx);
   const CUdeviceptr out = Allocate(8);
-  for (size_t i = 0; i < std::size(kCases); ++i) {
-    const Case& test = kCases[i];
+  for (size_t i = 0; i < cases.size(); ++i) {
+    const Case& test = cases[i];
     program.Run("case" + std::to_string(i), {}, test.a, test.b, test.c, out);
     EXPECT_EQ(Download<uint64_t>(out, 1)[0], test.expected) << test.code;
   }
+}
+
+TEST(Instructions, OfSm90) {
+  ExpectResults(kCases, ".version 8.1\n.target sm_90");
+}
+
+TEST(Instructions, OfSm100) {
+  int major;
+  Check(cuInit(0));
+  Check(cuDeviceGetAttribute(&major,
+                             CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 0));
+  if (major < 10) GTEST_SKIP() << "the device is older";
+  ExpectResults(kSm100Cases, ".version 8.8\n.target sm_100");
 }
 
 }  // namespace
