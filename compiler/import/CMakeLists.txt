@@ -10,6 +10,10 @@ target_link_libraries(kcall_mlir_parser INTERFACE
 
 kcall_library(kcall_import
   SOURCES
+    bytecode_entries.cc
+    bytecode_file.cc
+    bytecode_reader.cc
+    chlo_ops.cc
     control_flow.cc
     converter.cc
     custom_calls.cc

@@ -144,6 +144,10 @@ absl::Status CheckLayouts(const syntax::Op& op) {
                            " is not row-major, and kcall has no other layout");
     }
   }
+  const syntax::Attr* tilings = op.attributes.Find("result_tilings");
+  if (tilings != nullptr && !tilings->items.empty()) {
+    return Unimplemented("the custom call's results are tiled, not row-major");
+  }
   return absl::OkStatus();
 }
 

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "compiler/import/bytecode_reader.h"
 #include "compiler/import/converter.h"
 #include "compiler/import/limits.h"
 #include "compiler/import/text_reader.h"
@@ -217,7 +218,9 @@ absl::StatusOr<Module> Import(absl::string_view source,
     return AtLocation(&start, InvalidArgument("the module is over 1 GiB"));
   }
   KCALL_ASSIGN_OR_RETURN(const syntax::Block top,
-                         ReadText(source, options.file_name));
+                         IsBytecode(source)
+                             ? ReadBytecode(source, options.file_name)
+                             : ReadText(source, options.file_name));
   const syntax::Block* body = &top;
   absl::string_view name;
   if (top.ops.size() == 1 && top.ops[0].name == "builtin.module" &&

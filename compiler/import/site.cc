@@ -155,7 +155,8 @@ std::vector<Rule> AllRules() {
     if (info.arity == 0) continue;
     rules.push_back({info.name, info.arity, ConvertNamedElementwise});
   }
-  for (auto group : {TensorRules(), ReductionRules(), ControlFlowRules()}) {
+  for (auto group :
+       {TensorRules(), ReductionRules(), ControlFlowRules(), ChloRules()}) {
     rules.insert(rules.end(), group.begin(), group.end());
   }
   return rules;

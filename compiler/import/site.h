@@ -77,6 +77,7 @@ std::vector<Rule> AllRules();
 absl::Span<const Rule> TensorRules();
 absl::Span<const Rule> ReductionRules();
 absl::Span<const Rule> ControlFlowRules();
+absl::Span<const Rule> ChloRules();
 
 // What the rules of several files share.
 

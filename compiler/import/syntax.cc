@@ -124,4 +124,12 @@ std::string UnpackBits(absl::string_view packed, int64_t count) {
   return bytes;
 }
 
+absl::string_view Shortened(absl::string_view text) {
+  return text.substr(0, 512);
+}
+
+std::string Origin(absl::string_view file, uint64_t line, uint64_t column) {
+  return absl::StrCat(Shortened(file), ":", line, ":", column);
+}
+
 }  // namespace kcall::syntax

@@ -83,8 +83,8 @@ std::string Origin(mlir::Location location) {
   }
   const auto place = dyn_cast<mlir::FileLineColRange>(location);
   if (!place || place.getFilename() == kBufferName) return "";
-  return absl::StrCat(View(place.getFilename()), ":", place.getStartLine(), ":",
-                      place.getStartColumn());
+  return syntax::Origin(View(place.getFilename()), place.getStartLine(),
+                        place.getStartColumn());
 }
 
 // Copies MLIR's ops into kcall's own form. ScreenText has bounded the depth.
@@ -100,7 +100,8 @@ class Copier {
     for (mlir::BlockArgument argument : block.getArguments()) {
       copy.arguments.push_back(Define(argument));
       if (const auto name = dyn_cast<mlir::NameLoc>(argument.getLoc())) {
-        copy.arguments.back().name = name.getName().str();
+        copy.arguments.back().name =
+            std::string(syntax::Shortened(View(name.getName())));
       }
     }
     for (mlir::Operation& op : block) {
@@ -179,7 +180,7 @@ class Copier {
   syntax::TypePtr Make(mlir::Type type) {
     if (const auto tensor = dyn_cast<mlir::RankedTensorType>(type)) {
       if (tensor.getEncoding()) {
-        return syntax::UnsupportedType("a tensor with bounds or an encoding");
+        return syntax::UnsupportedType(syntax::kEncodedTensor);
       }
       return TensorOf(tensor.getElementType(), tensor.getShape());
     }

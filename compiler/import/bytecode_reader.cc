@@ -1,0 +1,268 @@
+#include "compiler/import/bytecode_reader.h"
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "compiler/import/bytecode_entries.h"
+#include "compiler/import/bytecode_file.h"
+#include "compiler/import/limits.h"
+#include "support/status.h"
+
+namespace kcall {
+namespace {
+
+using bytecode::Cursor;
+
+// An op's own attributes are stored without names, in alphabetical order. These
+// lists stop at the last that kcall reads, and give the unread ones as `_`.
+constexpr std::pair<absl::string_view, absl::string_view> kProperties[] = {
+    {"broadcast_in_dim_v1", "broadcast_dimensions"},
+    {"broadcast_v1", "broadcast_sizes"},
+    {"call_v1", "callee"},
+    {"compare_v1", "compare_type comparison_direction"},
+    {"composite_v1", "_ decomposition name"},
+    {"composite_v2", "_ decomposition name"},
+    {"concatenate_v1", "dimension"},
+    {"constant_v1", "value"},
+    {"custom_call_v1",
+     "_ backend_config call_target_name called_computations has_side_effect "
+     "operand_layouts output_operand_aliases result_layouts"},
+    {"custom_call_v2",
+     "_ backend_config call_target_name called_computations has_side_effect "
+     "operand_layouts output_operand_aliases result_layouts result_tilings"},
+    {"dot_general_v1",
+     "lhs_batching_dimensions lhs_contracting_dimensions _ "
+     "rhs_batching_dimensions rhs_contracting_dimensions"},
+    {"dot_general_v2",
+     "_ _ lhs_batching_dimensions _ lhs_contracting_dimensions _ _ _ "
+     "rhs_batching_dimensions _ rhs_contracting_dimensions"},
+    {"dynamic_broadcast_in_dim_v1", "broadcast_dimensions"},
+    {"dynamic_gather_v1",
+     "collapsed_slice_dims index_vector_dim _ offset_dims start_index_map"},
+    {"dynamic_gather_v2",
+     "collapsed_slice_dims index_vector_dim _ offset_dims "
+     "operand_batching_dims start_index_map start_indices_batching_dims"},
+    {"dynamic_iota_v1", "iota_dimension"},
+    {"dynamic_slice_v1", "slice_sizes"},
+    {"func_v1", "arg_attrs function_type res_attrs sym_name sym_visibility"},
+    {"gather_v1",
+     "collapsed_slice_dims index_vector_dim _ offset_dims slice_sizes "
+     "start_index_map"},
+    {"gather_v2",
+     "collapsed_slice_dims index_vector_dim _ offset_dims "
+     "operand_batching_dims slice_sizes start_index_map "
+     "start_indices_batching_dims"},
+    {"get_dimension_size_v1", "dimension"},
+    {"get_tuple_element_v1", "index"},
+    {"iota_v1", "iota_dimension"},
+    {"pad_v1", "edge_padding_high edge_padding_low interior_padding"},
+    {"reduce_precision_v1", "exponent_bits mantissa_bits"},
+    {"reduce_v1", "dimensions"},
+    {"reduce_window_v1",
+     "base_dilations padding window_dilations window_dimensions "
+     "window_strides"},
+    {"reverse_v1", "dimensions"},
+    {"scatter_v1",
+     "index_vector_dim _ inserted_window_dims scatter_dims_to_operand_dims "
+     "unique_indices update_window_dims"},
+    {"scatter_v2",
+     "index_vector_dim _ input_batching_dims inserted_window_dims "
+     "scatter_dims_to_operand_dims scatter_indices_batching_dims "
+     "unique_indices update_window_dims"},
+    {"slice_v1", "limit_indices start_indices strides"},
+    {"transpose_v1", "permutation"},
+};
+
+// Which parts an op has, in the order that they come.
+enum Part : uint8_t {
+  kAttributes = 0x01,
+  kOwnAttributes = 0x40,
+  kResults = 0x02,
+  kOperands = 0x04,
+  kSuccessors = 0x08,
+  kUseOrders = 0x20,
+  kRegions = 0x10,
+};
+
+// The name that the op has in text.
+std::string TextName(const bytecode::OpName& op) {
+  absl::string_view dialect = op.dialect;
+  absl::string_view name = op.name;
+  if (dialect == "vhlo") {
+    name = name.substr(0, name.rfind("_v"));
+    dialect = name == "func" || name == "call" ? "func" : "stablehlo";
+  }
+  return absl::CHexEscape(
+      absl::StrCat(syntax::Shortened(dialect), ".", syntax::Shortened(name)));
+}
+
+// The order of each value's uses means nothing to kcall.
+void SkipUseOrders(Cursor& in, size_t values) {
+  for (uint64_t left = values > 1 ? in.Count() : 1; left > 0; --left) {
+    if (values > 1) in.Unsigned();
+    for (uint64_t uses = in.Bounded(in.WithFlag().value); uses > 0; --uses) {
+      in.Unsigned();
+    }
+  }
+}
+
+class OpReader {
+ public:
+  OpReader(absl::string_view source, const std::string& file_name)
+      : source_(source),
+        file_name_(file_name),
+        errors_(source.size()),
+        file_(bytecode::ReadFile(source, errors_)),
+        entries_(file_, errors_) {}
+
+  absl::StatusOr<syntax::Block> Read() {
+    Cursor in(file_.ops, errors_);
+    Numbering numbering;
+    syntax::Block top = ReadBlock(in, numbering);
+    const Location start{file_name_, 1, 1};
+    KCALL_RETURN_IF_ERROR(AtLocation(&start, errors_.status()));
+    return top;
+  }
+
+ private:
+  // An operand is a position among the values of the regions around it. Each
+  // region reserves its own when it opens, and defines them in order.
+  struct Numbering {
+    std::vector<int> ids;
+    size_t next = 0;
+  };
+
+  syntax::Definition Define(Cursor& in, uint64_t type, Numbering& numbering) {
+    const int* id = in.Entry(numbering.ids, numbering.next++);
+    return {id != nullptr ? *id : 0, entries_.Type(type)};
+  }
+
+  syntax::Block ReadBlock(Cursor& in, Numbering& numbering) {
+    syntax::Block block;
+    const auto [ops, has_arguments] = in.WithFlag();
+    if (has_arguments) {
+      for (uint64_t left = in.Count(); left > 0 && errors_.ok(); --left) {
+        const auto [type, has_location] = in.WithFlag();
+        syntax::Definition argument = Define(in, type, numbering);
+        if (has_location) argument.name = entries_.Locate(in.Unsigned()).name;
+        errors_.Allocate(sizeof(argument) + argument.name.size());
+        block.arguments.push_back(std::move(argument));
+      }
+      if (in.Byte() != 0) SkipUseOrders(in, block.arguments.size());
+    }
+    for (uint64_t left = in.Bounded(ops); left > 0 && errors_.ok(); --left) {
+      block.ops.push_back(ReadOp(in, numbering));
+    }
+    return block;
+  }
+
+  syntax::Op ReadOp(Cursor& in, Numbering& numbering) {
+    const int offset = static_cast<int>(in.position() - source_.data());
+    const bytecode::OpName* name = in.Entry(file_.op_names, in.Unsigned());
+    if (name == nullptr) return {};
+    syntax::Op op{TextName(*name)};
+    const uint8_t parts = in.Byte();
+    op.location = std::make_shared<Location>(
+        Location{file_name_, 1, offset, entries_.Locate(in.Unsigned()).origin});
+    errors_.Allocate(sizeof(op) + op.name.size() + op.location->origin.size());
+    if (parts & kAttributes) AddAttributes(*entries_.Attr(in.Unsigned()), op);
+    if (parts & kOwnAttributes) {
+      if (const auto* bytes = in.Entry(file_.properties, in.Unsigned())) {
+        AddOwnAttributes(Cursor(*bytes, errors_), *name, op);
+      }
+    }
+    for (uint64_t left = parts & kResults ? in.Count() : 0; left > 0; --left) {
+      op.results.push_back(Define(in, in.Unsigned(), numbering));
+    }
+    for (uint64_t left = parts & kOperands ? in.Count() : 0; left > 0; --left) {
+      const int* id = in.Entry(numbering.ids, in.Unsigned());
+      if (id != nullptr) op.operands.push_back(*id);
+    }
+    if (parts & kSuccessors) errors_.Corrupt("an op branches to a block");
+    if (parts & kUseOrders) SkipUseOrders(in, op.results.size());
+    if (parts & kRegions) ReadRegions(in, numbering, op);
+    return op;
+  }
+
+  void AddAttributes(const syntax::Attr& dictionary, syntax::Op& op) {
+    for (size_t i = 0; i < dictionary.names.size(); ++i) {
+      const std::string& name = dictionary.names[i];
+      if (!errors_.Allocate(sizeof(name) + name.size())) return;
+      op.attributes.Add(name, dictionary.items[i]);
+    }
+  }
+
+  void AddOwnAttributes(Cursor in, const bytecode::OpName& kind,
+                        syntax::Op& op) {
+    if (op.name == "builtin.module") {
+      const auto [name, is_named] = in.WithFlag();
+      if (is_named) op.attributes.Add("sym_name", entries_.Attr(name));
+    }
+    for (const auto& [known, names] : kProperties) {
+      if (kind.dialect != "vhlo" || kind.name != known) continue;
+      for (absl::string_view name : absl::StrSplit(names, ' ')) {
+        const uint64_t attr = in.Unsigned();
+        if (name != "_") op.attributes.Add(name, entries_.Attr(attr));
+      }
+    }
+  }
+
+  void ReadRegions(Cursor& in, Numbering& numbering, syntax::Op& op) {
+    if (++depth_ > kMaxNesting) {
+      errors_.Fail(
+          InvalidArgument("regions nest more than ", kMaxNesting, " deep"));
+    }
+    // Regions that use nothing from outside are a section, and start afresh.
+    const auto [count, is_isolated] = in.WithFlag();
+    Cursor section(is_isolated ? in.Section(source_.data()).second : "",
+                   errors_);
+    Numbering fresh;
+    Cursor& from = is_isolated ? section : in;
+    for (uint64_t left = from.Bounded(count); left > 0; --left) {
+      const uint64_t blocks = from.Unsigned();
+      if (blocks > 1) errors_.Corrupt("a region has several blocks");
+      if (blocks != 1) continue;
+      op.regions.push_back(ReadRegion(from, is_isolated ? fresh : numbering));
+    }
+    --depth_;
+  }
+
+  syntax::Block ReadRegion(Cursor& in, Numbering& numbering) {
+    const size_t first = numbering.ids.size();
+    const size_t resume = std::exchange(numbering.next, first);
+    const uint64_t values = in.Count();
+    if (values > source_.size() - next_id_) errors_.Corrupt("too many values");
+    for (uint64_t i = 0; i < values && errors_.ok(); ++i) {
+      numbering.ids.push_back(next_id_++);
+    }
+    syntax::Block block = ReadBlock(in, numbering);
+    numbering.ids.resize(first);
+    numbering.next = resume;
+    return block;
+  }
+
+  absl::string_view source_;
+  const std::string& file_name_;
+  bytecode::Errors errors_;
+  bytecode::File file_;
+  bytecode::Entries entries_;
+  int next_id_ = 0;
+  int depth_ = 0;
+};
+
+}  // namespace
+
+bool IsBytecode(absl::string_view source) {
+  return absl::StartsWith(source, "ML\xEFR");
+}
+
+absl::StatusOr<syntax::Block> ReadBytecode(absl::string_view source,
+                                           const std::string& file_name) {
+  return OpReader(source, file_name).Read();
+}
+
+}  // namespace kcall
