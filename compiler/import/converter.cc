@@ -145,7 +145,7 @@ absl::Status Converter::Run(const syntax::Op& op, Frame& frame, Scope& scope) {
 
 absl::StatusOr<Values> Converter::Fetch(const syntax::Op& op,
                                         const Frame& frame, Scope& scope) {
-  KCALL_RETURN_IF_ERROR(Spend(kOperandsPerOp));
+  KCALL_RETURN_IF_ERROR(Spend(kOperandsPerOp + op.attributes.items.size()));
   Values values;
   for (int id : op.operands) {
     const auto found = frame.find(id);

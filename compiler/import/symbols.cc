@@ -56,7 +56,16 @@ std::string QuotientName(const std::string& dividend, int64_t divisor) {
                       ")");
 }
 
-ShapeAssertion ToAssertion(const Requirement& requirement, Expr margin) {
+ShapeAssertion ToAssertion(Requirement requirement, Expr margin) {
+  // b <= n reads better than 0 <= -b+n.
+  const Expr difference = requirement.right - requirement.left;
+  requirement.left = std::max<int64_t>(-difference.constant(), 0);
+  for (const Term& term : difference.terms()) {
+    if (term.coefficient > 0) continue;
+    requirement.left = requirement.left - Expr::FromTerms({term});
+  }
+  requirement.right = difference + requirement.left;
+
   ShapeAssertion assertion{std::move(margin), requirement.ToString()};
   for (const Expr& side : {requirement.left, requirement.right}) {
     if (side.is_constant()) continue;
@@ -128,7 +137,7 @@ void Symbols::Replace(int id, const Expr& zero) {
   ForEachSymbol(zero, [&](int other) { entries_[other].pinned = true; });
 }
 
-bool Symbols::LearnEquality(const Expr& zero) {
+bool Symbols::LearnEquality(const Expr& zero, const Findings& findings) {
   if (const std::optional<int> id = Replaceable(zero)) {
     Replace(*id, zero);
     return true;
@@ -139,15 +148,21 @@ bool Symbols::LearnEquality(const Expr& zero) {
   const int64_t scale = zero.terms()[0].coefficient;
   const int64_t divisor = mod->b.constant();
   const int64_t remainder = -zero.constant() / scale;
+  const Expr rounded = FloorDiv(mod->a, divisor);
+  // A symbol cannot be negative, and neither can the user's variables.
+  const auto bounds = [&](const Findings::Naming& naming) {
+    return IsNonNegative(rounded - naming.value);
+  };
   if (zero.constant() % scale != 0 || remainder < 0 || remainder >= divisor ||
-      !IsNonNegative(mod->a)) {
+      !(IsNonNegative(rounded) ||
+        std::ranges::any_of(findings.namings, bounds))) {
     return false;
   }
   const Expr multiple = mod->a - remainder;
   const std::optional<int> id = Replaceable(multiple);
   if (!id) return false;
-  const Expr quotient = Define(QuotientName(multiple.ToString(), divisor),
-                               FloorDiv(mod->a, divisor));
+  const Expr quotient =
+      Define(QuotientName(multiple.ToString(), divisor), rounded);
   const Expr equation = multiple - quotient * divisor;
   if (SolveFor(*id, equation)) Replace(*id, equation);
   return entries_[*id].replacement.has_value();
@@ -191,7 +206,7 @@ bool Symbols::Learn(const Findings& findings) {
     const auto margin = Resolve(requirement.right - requirement.left);
     if (!margin) continue;
     changed |= requirement.relation == Requirement::Relation::kEqual
-                   ? LearnEquality(*margin)
+                   ? LearnEquality(*margin, findings)
                    : LearnMinimum(*margin);
   }
   for (bool may_replace : {false, true}) {

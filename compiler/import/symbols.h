@@ -59,7 +59,7 @@ class Symbols {
   std::optional<Expr> Resolve(const Expr& e) const;
   std::optional<int> Replaceable(const Expr& zero) const;
   void Replace(int id, const Expr& zero);
-  bool LearnEquality(const Expr& zero);
+  bool LearnEquality(const Expr& zero, const Findings& findings);
   bool LearnMinimum(const Expr& margin);
   bool LearnName(const Findings::Naming& naming, bool may_replace);
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <utility>
+#include <optional>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
@@ -12,7 +12,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "compiler/import/limits.h"
-#include "compiler/import/syntax.h"
+#include "compiler/ir/graph.h"
 #include "support/status.h"
 
 namespace kcall {
@@ -124,7 +124,7 @@ class Screen {
       SkipString();
       if (open_.empty()) defining_.clear();  // An op in generic form.
     } else if (c == '/' && text_[next_] == '/') {
-      next_ = std::min(text_.find_first_of("\r\n", next_), text_.size());
+      SkipLine();
     } else if (c == '-' && text_[next_] == '>') {
       ++next_;
     } else if (c == '(' || c == '[' || c == '{' || c == '<') {
@@ -197,9 +197,8 @@ class Screen {
 
   absl::Status StepAlias() {
     const std::string name(ReadName(/*dashes=*/true));
-    const size_t after = text_.find_first_not_of(" \t\r\n", next_);
-    if (open_.empty() && after != text_.npos &&
-        (text_[after] == '=' || text_[after] == '/')) {
+    SkipBlanks();
+    if (open_.empty() && text_[next_] == '=') {
       defining_ = name;
       aliases_[name] = {};
       return absl::OkStatus();
@@ -219,6 +218,18 @@ class Screen {
       return absl::OkStatus();
     }
     return InvalidArgument("alias ", defining_, " expands too far");
+  }
+
+  void SkipLine() {
+    next_ = std::min(text_.find_first_of("\r\n", next_), text_.size());
+  }
+
+  void SkipBlanks() {
+    for (;;) {
+      while (absl::ascii_isspace(text_[next_])) ++next_;
+      if (text_.compare(next_, 2, "//") != 0) return;
+      SkipLine();
+    }
   }
 
   void SkipString() {
