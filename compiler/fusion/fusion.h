@@ -32,6 +32,8 @@ struct Domain {
   std::optional<Chunking> chunking;
 
   bool is_flat() const { return !space && !chunking; }
+  // What the kernel sweeps, unless it is flat.
+  const Space& lines() const { return space ? *space : chunking->space; }
   bool operator==(const Domain&) const = default;
 };
 

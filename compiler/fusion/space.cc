@@ -28,6 +28,15 @@ bool IsParallelReduce(const Node& node) {
   return reduce.reorderable && !reduce.axes.empty();
 }
 
+bool IsContraction(const Node& reduce) {
+  const Node& input = *reduce.operands[0].node;
+  return IsElementwise(input.op) && input.operands.size() > 1 &&
+         !SpaceOf(reduce).has_rows() &&
+         std::ranges::all_of(input.operands, [](Value operand) {
+           return operand->op == Op::kBroadcast;
+         });
+}
+
 int64_t Estimate(const Expr& size, int64_t symbol_value) {
   const Expr value = Substitute(size, [&](const Atom& symbol) {
     return std::optional<Expr>(std::max(symbol_value, symbol.a.constant()));

@@ -27,8 +27,14 @@ class Splitter {
     }
   }
 
-  std::optional<Expr> ChooseChunk(const Space& space) const {
-    if (space.lines() == 0) return std::nullopt;
+  std::optional<Expr> ChooseChunk(const Node& reduce) const {
+    const Space space = SpaceOf(reduce);
+    // Its partial results could be far larger than its operands.
+    const int64_t enough = target_.is_gpu() ? kGpuContractionLines / 16 : 256;
+    if (space.lines() == 0 || (IsContraction(reduce) &&
+                               Estimate(space.lines()) >= Scaled(enough, 1))) {
+      return std::nullopt;
+    }
     return space.has_rows() ? RowChunk(space) : ColumnChunk(space);
   }
 
@@ -122,8 +128,7 @@ Graph SplitLargeOps(const Graph& graph, const Target& target,
                          builder, operands, node.get<AxisAttrs>().axis)};
                    }
                    if (!IsParallelReduce(node)) return std::nullopt;
-                   const std::optional<Expr> chunk =
-                       splitter.ChooseChunk(SpaceOf(node));
+                   const std::optional<Expr> chunk = splitter.ChooseChunk(node);
                    if (!chunk) return std::nullopt;
                    return SplitReduce(builder, node, operands, *chunk);
                  });

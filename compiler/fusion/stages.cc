@@ -64,6 +64,13 @@ bool RepeatsAlongRows(const Node& broadcast) {
          broadcast.operands[0].dims()[last - axes.begin()] == 1;
 }
 
+// Whether neighbouring elements of a row come from different rows.
+bool Gathers(const Node& node) {
+  return node.op == Op::kTranspose &&
+         node.get<AxesAttrs>().axes.back() != node.type().rank() - 1 &&
+         node.type().dims.back() != 1;
+}
+
 class StageFinder {
  public:
   explicit StageFinder(const Graph& graph)
@@ -196,7 +203,7 @@ class StageFinder {
                        : facts.repeated ? kRepeatedBudget
                                         : kBudget;
     if ((!IsView(node.op) && facts.cost > budget) || facts.depth > kMaxDepth ||
-        facts.reshapes > kMaxReshapes) {
+        facts.reshapes > kMaxReshapes || (facts.repeated && Gathers(node))) {
       facts.is_stage = true;
     }
   }

@@ -1,6 +1,5 @@
 kcall_library(kcall_schedule
   SOURCES
-    cpu_columns.cc
     cpu_rows.cc
     cpu_transpose.cc
     emit/evaluate.cc
@@ -21,6 +20,7 @@ kcall_library(kcall_schedule
     plan/in_place.cc
     plan/planner.cc
     plan/tables.cc
+    strips.cc
     tiles.cc
     update.cc
     variants.cc

@@ -40,7 +40,7 @@ class Tiler {
         target_(emitter.target()),
         width_(StreamedWidth(fusion_)) {
     const Domain& domain = fusion_.domain;
-    tiling_.space = domain.space ? *domain.space : domain.chunking->space;
+    tiling_.space = domain.lines();
     tiling_.chunk =
         domain.space ? domain.space->length : domain.chunking->chunk;
     tiling_.lanes = target_.vector_bytes / width_;

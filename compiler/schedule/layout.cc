@@ -73,7 +73,10 @@ int StreamedWidth(const Fusion& fusion) {
   int width = 0;
   for (const Stage& stage : fusion.stages) {
     if (stage.per_line) continue;
-    const int64_t elements = Estimate(Product(stage.dims));
+    // A contraction reads all of its operands many times.
+    const bool contracts =
+        stage.kind == Stage::Kind::kReduce && IsContraction(*stage.node);
+    const int64_t elements = contracts ? 0 : Estimate(Product(stage.dims));
     const auto consider = [&](Value value) {
       if (Estimate(value.type().elements()) >= elements / 2) {
         width = std::max(width, ByteWidth(value.dtype()));
@@ -87,6 +90,12 @@ int StreamedWidth(const Fusion& fusion) {
     }
   }
   return width > 0 ? width : 4;
+}
+
+bool HasContraction(const Fusion& fusion) {
+  return std::ranges::any_of(fusion.stages, [](const Stage& stage) {
+    return stage.kind == Stage::Kind::kReduce && IsContraction(*stage.node);
+  });
 }
 
 Expr PlainRowLength(const Fusion& fusion) {

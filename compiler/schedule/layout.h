@@ -13,6 +13,8 @@ namespace kcall {
 // The widest element that the kernel streams from or to memory, in bytes.
 int StreamedWidth(const Fusion& fusion);
 
+bool HasContraction(const Fusion& fusion);
+
 // The longest rows, of a flat fusion, along which no read needs a division.
 Expr PlainRowLength(const Fusion& fusion);
 

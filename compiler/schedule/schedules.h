@@ -25,7 +25,9 @@ Grid ScheduleGpuLines(KernelEmitter& emitter);
 // partial reductions of wide columns.
 Grid ScheduleCpuRows(KernelEmitter& emitter);
 Grid ScheduleCpuTranspose(KernelEmitter& emitter, const Transposition& tile);
-Grid ScheduleCpuColumns(KernelEmitter& emitter);
+
+// Columns, each in one thread, on any target.
+Grid ScheduleStrips(KernelEmitter& emitter);
 
 // Scatter and dynamic_update_slice, on any target.
 Grid ScheduleUpdate(KernelEmitter& emitter);

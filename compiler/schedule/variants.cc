@@ -18,12 +18,17 @@ Grid EmitKernel(KernelEmitter& emitter) {
     }
     return gpu ? ScheduleGpuLoop(emitter) : ScheduleCpuRows(emitter);
   }
-  if (gpu) return ScheduleGpuLines(emitter);
-  const Space& space = domain.space ? *domain.space : domain.chunking->space;
+  const Space& space = domain.lines();
+  if (gpu) {
+    const bool tiled =
+        HasContraction(fusion) &&
+        Estimate(space.lines()) >= emitter.Threshold(kGpuContractionLines);
+    return tiled ? ScheduleStrips(emitter) : ScheduleGpuLines(emitter);
+  }
   const bool wide_partials =
       !domain.space && Estimate(space.inner) > emitter.Threshold(kMaxCpuLanes);
   return space.has_rows() || wide_partials ? ScheduleCpuRows(emitter)
-                                           : ScheduleCpuColumns(emitter);
+                                           : ScheduleStrips(emitter);
 }
 
 }  // namespace

@@ -148,30 +148,39 @@ Sweep::Sweep(const SweepPlan& plan, const Coordinates& at, Site& line,
   }
 }
 
-void Sweep::Loop(const Expr& count, const Expr& bound, int unroll,
-                 absl::FunctionRef<void(const Expr&)> step) {
-  if (plan_.is_empty()) return;
-  KernelEmitter& emitter = line_.emitter();
+void Sweep::Loop(absl::Span<Sweep> sweeps, const Expr& count, const Expr& bound,
+                 int unroll, absl::FunctionRef<void(const Expr&)> step) {
+  if (sweeps[0].plan_.is_empty()) return;
+  KernelEmitter& emitter = sweeps[0].line_.emitter();
   IndexEmitter& indices = emitter.indices();
   const int block = kStepsPerBlock / unroll;
-  if (totals_.empty() || IsNonNegative(block - bound)) {
+  if (sweeps[0].totals_.empty() || IsNonNegative(block - bound)) {
     return indices.For(count, bound, step);
   }
-  std::vector<Accumulator> outer;
-  for (int i = 0; i < totals_.size(); ++i) {
-    outer.emplace_back(emitter, *reductions_[i]->node, totals_[i].Get(),
-                       lanes_);
+  struct Level {
+    Accumulator& in_block;
+    Regs inits;
+    Accumulator overall;
+  };
+  std::vector<Level> levels;
+  for (Sweep& sweep : sweeps) {
+    for (int i = 0; i < sweep.totals_.size(); ++i) {
+      const Regs inits = sweep.totals_[i].Get();
+      levels.push_back({sweep.totals_[i], inits,
+                        Accumulator(emitter, *sweep.reductions_[i]->node, inits,
+                                    sweep.lanes_)});
+    }
   }
   indices.For(CeilDiv(count, block), CeilDiv(bound, block), [&](const Expr& i) {
     indices.For(Min(count - i * block, block), block, [&](const Expr& j) {
       step(indices.Bind(indices.Emit(i * block + j), bound));
     });
-    for (int k = 0; k < totals_.size(); ++k) {
-      outer[k].Add(totals_[k].Get());
-      totals_[k].Set(Inits(line_, *reductions_[k]));
+    for (const Level& level : levels) {
+      level.overall.Add(level.in_block.Get());
+      level.in_block.Set(level.inits);
     }
   });
-  totals_ = std::move(outer);
+  for (Level& level : levels) level.in_block = std::move(level.overall);
 }
 
 void Sweep::ComputeScan(Site& site, const Stage& stage) const {

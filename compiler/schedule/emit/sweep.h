@@ -75,7 +75,13 @@ class Sweep {
   // Calls `step` in a loop. A long one is summed in blocks, for accuracy. The
   // blocks depend only on `count * unroll`, so unrolling changes no result.
   void Loop(const Expr& count, const Expr& bound, int unroll,
-            absl::FunctionRef<void(const Expr&)> step);
+            absl::FunctionRef<void(const Expr&)> step) {
+    Loop({this, 1}, count, bound, unroll, step);
+  }
+  // One loop for sweeps with the same plan.
+  static void Loop(absl::Span<Sweep> sweeps, const Expr& count,
+                   const Expr& bound, int unroll,
+                   absl::FunctionRef<void(const Expr&)> step);
 
   void Compute(Site& site) const;
   // Comes after everything else at the site, since it may overwrite an input.
