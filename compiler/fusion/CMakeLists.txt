@@ -6,5 +6,6 @@ kcall_library(kcall_fusion
     legality.cc
     space.cc
     split.cc
+    split_scans.cc
     stages.cc
-  DEPS kcall_ir)
+  DEPS kcall_ir kcall_passes)

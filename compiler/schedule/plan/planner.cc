@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "compiler/fusion/indexing.h"
 #include "compiler/fusion/split.h"
+#include "compiler/fusion/split_scans.h"
 #include "compiler/ir/print.h"
 #include "compiler/schedule/plan/buffers.h"
 #include "compiler/schedule/plan/in_place.h"
@@ -291,8 +292,9 @@ std::vector<Alias> InPlacePairs(const Module& module,
 PlannedProgram PlanProgram(const Module& module, const Target& target,
                            const ScheduleOptions& options, Tables& tables,
                            const Dumper& dump) {
-  const Graph graph =
-      SplitLargeOps(module.graph, target, options.threshold_divisor);
+  const Graph graph = SplitLargeOps(
+      SplitLongScans(module.graph, target, options.threshold_divisor), target,
+      options.threshold_divisor);
   PlannedProgram program;
   std::vector<std::string> fusions;
   Context context{target,
