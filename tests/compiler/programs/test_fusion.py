@@ -1,0 +1,81 @@
+"""Fusion, the batch size and the size of a graph change no result."""
+
+import jax
+import jax.numpy as jnp
+import ml_dtypes
+import numpy as np
+import pytest
+from jax import export
+from numpy.testing import assert_array_equal
+
+import kcall
+
+bf16 = ml_dtypes.bfloat16
+
+
+@pytest.mark.parametrize("dtype", [np.float32, bf16, np.float16])
+@pytest.mark.parametrize("length", [50, 70_001])
+def test_a_product_is_rounded_wherever_it_is_computed(run, rng, dtype, length):
+    def peaks(x, scale):
+        y = x * scale
+        return (y - y.max(1, keepdims=True)).max(1), (y - y.min(0)).min(0), y - y[::-1][::-1]
+
+    for result in run(peaks, rng.uniform(-200, 200, (3, length)).astype(dtype), np.array(0.73, dtype)):
+        assert not result.any()
+
+
+@pytest.mark.parametrize("narrow", [bf16, np.float16, ml_dtypes.float8_e5m2])
+def test_a_value_is_narrowed_even_if_it_is_never_stored(run, rng, narrow):
+    x = rng.integers(-3000, 3000, (6, 200)).astype(np.float32)
+    rounded = x.astype(narrow).astype(np.float32)
+
+    def through(x):
+        y = x.astype(narrow).astype(jnp.float32)
+        return x - y, y.sum(1), x.sum(0).astype(narrow).astype(jnp.float32)
+
+    want = [x - rounded, rounded.sum(1), x.sum(0).astype(narrow).astype(np.float32)]
+    for got, wanted in zip(run(through, x), want, strict=True):
+        assert_array_equal(got, wanted)
+
+
+def test_algebra_spares_special_values(run):
+    def tempting(x):
+        return x * 0, x + 0, 0 - x, x - x, x / x, x / 2.0**127, (x + 2.0**30) - 2.0**30, (x * 2.0**100) * 2.0**-100
+
+    x = np.float32([0.0, -0.0, np.inf, -np.inf, np.nan, -1, 3e38, 1e-45])
+    with np.errstate(all="ignore"):
+        want = tempting(x)
+    assert [repr(r.tolist()) for r in run(tempting, x)] == [repr(r.tolist()) for r in want]
+
+
+def test_stacked_diamonds_take_linear_work(run):
+    def mix(xp, x):
+        for step in range(60):
+            x = (xp.roll(x, 1, 1) ^ x.T) * np.uint32(77) + (x.max(1, keepdims=True) >> np.uint32(step % 9))
+        return x
+
+    x = np.arange(36, dtype=np.uint32).reshape(6, 6)
+    assert_array_equal(run(lambda x: mix(jnp, x), x), mix(np, x))
+
+
+def norms(x):
+    centred = x - x.mean(1, keepdims=True)
+    return x.sum(1), jax.nn.softmax(x), centred * jax.lax.rsqrt((centred**2).mean(1, keepdims=True)), x.cumsum(1)
+
+
+@pytest.mark.parametrize(
+    ("shape", "length", "batch"),
+    [("b, 7", 7, 3000), ("b, 768", 768, 300), ("b, 70001", 70_001, 3), ("b, n", 130, 300), ("b, n", 9000, 5)],
+)
+def test_a_row_gives_the_same_bits_in_any_batch(main_machine, rng, shape, length, batch):
+    spec = jax.ShapeDtypeStruct(export.symbolic_shape(shape), np.float32)
+    program = kcall.compile(export.export(jax.jit(norms))(spec).mlir_module(), targets=[main_machine.target])
+    x = rng.standard_normal((batch, length), np.float32)
+
+    def bits(rows):
+        return [r.numpy().view(np.uint32) for r in program(kcall.asarray(rows, device=main_machine.device))]
+
+    together = bits(x)
+    for part in (slice(0, 1), slice(-1, None), slice(1, 3)):
+        for alone, among_others in zip(bits(x[part]), together, strict=True):
+            assert_array_equal(alone, among_others[part])

@@ -1,0 +1,160 @@
+"""What goes wrong when a reduction is spread over lanes, threads and blocks."""
+
+import jax
+import jax.numpy as jnp
+import ml_dtypes
+import numpy as np
+import pytest
+from jax import lax
+from numpy.testing import assert_allclose, assert_array_equal
+
+bf16 = ml_dtypes.bfloat16
+# Within a vector, a warp and a block; streamed; and split over blocks.
+LENGTHS = [3, 70, 1500, 70_001, 300_007]
+
+
+def one_per_row(length, background, value, dtype=np.float32):
+    """Rows that each hold `value` once, at an end or beside a power of two."""
+    places = sorted({p % length for p in (0, 1, 31, 32, 1024, 16383, length // 2, -2, -1)})
+    if length > 100_000:
+        places = places[-3:]
+    x = np.full((len(places), length), background, dtype)
+    x[range(len(places)), places] = value
+    return x, places
+
+
+@pytest.mark.parametrize("length", LENGTHS)
+def test_one_nan_anywhere_reaches_the_extremes(run, length):
+    x, places = one_per_row(length, 2, np.nan)
+    *extremes, first_max, first_min = run(
+        lambda x, t: (x.max(1), t.min(0), x.max(), x.argmax(1), t.argmin(0)), x, x.T.copy()
+    )
+    assert all(np.isnan(extreme).all() for extreme in extremes)
+    assert first_max.tolist() == first_min.tolist() == places
+
+
+@pytest.mark.parametrize("dtype", [np.float32, bf16, np.int8])
+@pytest.mark.parametrize("shape", [(5, 77), (3, 70_001)])
+def test_argmax_gives_the_first_of_equals_and_of_nans(run, rng, dtype, shape):
+    x = rng.integers(-2, 3, shape).astype(dtype)
+    x[0, : shape[1] // 2] = 0
+    if dtype != np.int8:
+        x[1, shape[1] // 3 :: 7] = np.nan
+        x[2] = -np.inf
+    rows, columns, overall = run(lambda x: (x.argmax(1), x.argmin(0), x.argmax()), x)
+    x = x.astype(np.float32)
+    assert_array_equal(rows, x.argmax(1))
+    assert_array_equal(columns, x.argmin(0))
+    assert overall == x.argmax()
+
+
+@pytest.mark.parametrize("length", LENGTHS[:4])
+def test_negative_zero_is_below_positive_zero(run, length):
+    x, _ = one_per_row(length, -0.0, 0.0)
+
+    def extremes(x, all_negative):
+        return (
+            x.max(1),
+            (-x).min(1),
+            all_negative.max(),
+            all_negative.sum(),
+            lax.reduce(all_negative, np.float32(-0.0), lambda a, b: a + b, [0]),
+        )
+
+    signs = [np.unique(np.signbit(r)).tolist() for r in run(extremes, x, np.full(length, -0.0, np.float32))]
+    assert signs == [[False], [True], [True], [False], [True]]
+
+
+@pytest.mark.parametrize("length", [5, 3000, 40_000])
+def test_masked_rows_of_a_softmax_stay_apart(run, length):
+    x = np.full((3, length), -np.inf, np.float32)
+    x[0, -1] = 5
+    x[2, [0, -1]] = -3e38
+    p, log_sum = run(lambda x: (jax.nn.softmax(x), jax.nn.logsumexp(x, 1)), x)
+    want = np.zeros_like(x)
+    want[0, -1], want[1], want[2, [0, -1]] = 1, np.nan, 0.5
+    assert_array_equal(p, want)
+    assert_array_equal(log_sum, np.float32([5, -np.inf, -3e38]))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bf16])
+def test_narrow_floats_are_added_in_f32(run, dtype):
+    def totals(x):
+        zero = np.zeros((), dtype)
+        window = lax.reduce_window(x, zero, lax.add, (1, 3000), (1, 3000), "VALID")
+        return (
+            lax.reduce(x, zero, lax.add, [1]),
+            lax.reduce(x.T, zero, lax.add, [0]),
+            x @ x[0],
+            window.sum(1),
+            lax.cumsum(x, 1),
+        )
+
+    *sums, running = run(totals, np.ones((2, 6000), dtype))
+    assert [s.tolist() for s in sums] == [[dtype(6000)] * 2] * 4
+    assert_array_equal(running[1], np.arange(1, 6001).astype(dtype))
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2), (0, 1), (1, 2), (0, 2)])
+def test_long_sums_keep_their_accuracy(run, axes):
+    """Added one by one, a million tenths are off by one part in a hundred."""
+    shape = [1021 if axis in axes[-2:] else 2 for axis in range(3)]
+    a, b = np.full(shape[:2], 0.05, np.float32), np.full(shape[1:], 0.05, np.float32)
+    got = run(lambda a, b: (a[:, :, None] + b).sum(axes), a, b)
+    assert_allclose(got, np.prod([shape[axis] for axis in axes]) * float(np.float32(0.1)), rtol=4e-6)
+
+
+@pytest.mark.parametrize("length", [200_000, 131_101])
+def test_a_long_cumulative_sum_keeps_its_accuracy(run, length):
+    x = np.full(length, 0.1, np.float32)
+    want = np.cumsum(x, dtype=np.float64)
+    row, column = run(lambda x: (x.cumsum(), jnp.stack([x, x], 1).cumsum(0)), x)
+    assert_allclose(row, want, rtol=1e-5)
+    assert_allclose(column[:, 1], want, rtol=1e-5)
+
+
+@pytest.mark.parametrize("length", [1, 9, 5000, 300_007])
+def test_an_init_takes_part_once(run, length):
+    def reduce(x, init):
+        return [lax.reduce(x, init, op, [0]) for op in (lax.add, lax.mul, lax.bitwise_xor, lax.max, lax.bitwise_or)]
+
+    assert run(reduce, np.ones(length, np.int32), np.int32(6)) == [length + 6, 6, 6 ^ length % 2, 6, 7]
+
+
+def test_an_empty_axis_gives_the_init(run):
+    def reduce(x, init):
+        return lax.reduce(x, init, lax.min, [1]), x.prod((0, 1)), (x < 0).any(1), x @ x.T, x.cumsum(1), x.sum(0)
+
+    least, product, found, gram, running, sums = run(reduce, np.zeros((2, 0), np.float32), np.float32(-7))
+    assert (least.tolist(), product, found.tolist(), gram.tolist()) == ([-7, -7], 1, [False, False], [[0, 0], [0, 0]])
+    assert (running.shape, sums.shape) == ((2, 0), (0,))
+
+
+@pytest.mark.parametrize("length", [6, 2500])
+def test_a_reducer_that_does_not_commute_keeps_its_order(run, rng, length):
+    x = rng.integers(0, 50, (3, length), dtype=np.int32)
+    got = run(lambda x: lax.reduce(x, np.int32(1), lambda total, digit: total * 31 + digit, [1]), x)
+    want = np.ones(3, np.int32)
+    for digits in x.T:
+        want = want * 31 + digits
+    assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_cumulative_ops_run_either_way_along_either_axis(run, rng, axis, reverse):
+    x = rng.integers(-9, 9, (37, 1100)).astype(np.float32)
+    x[20, 600] = np.nan
+    ops = {lax.cumsum: np.add, lax.cummax: np.maximum, lax.cummin: np.minimum, lax.cumlogsumexp: np.logaddexp}
+    flip = (lambda x: np.flip(x, axis)) if reverse else (lambda x: x)
+    for got, ufunc in zip(run(lambda x: [op(x, axis, reverse) for op in ops], x), ops.values(), strict=True):
+        with np.errstate(invalid="ignore"):
+            assert_allclose(got, flip(ufunc.accumulate(flip(x).astype(np.float64), axis)), rtol=1e-5, atol=1e-6)
+
+
+def test_a_reduction_can_have_more_than_2_to_the_31_elements(run, main_machine):
+    if main_machine.device != "cpu":
+        pytest.skip("too slow for the simulator, which runs 64-bit indices in the random graphs")
+    rows, columns = np.zeros(17_000, np.int8), np.zeros(2**17, np.int8)
+    rows[-2], columns[17] = 1, 2
+    assert run(lambda a, b: (a[:, None] + b).argmax(), rows, columns) == 16_998 * 2**17 + 17
