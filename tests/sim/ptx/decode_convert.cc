@@ -110,7 +110,7 @@ To ClampFloat(From x) {
   using Limits = std::numeric_limits<To>;
   constexpr bool kLong = sizeof(To) == 8 || sizeof(From) == 8;
   constexpr To kTopBit = static_cast<To>(uint64_t{1} << (8 * sizeof(To) - 1));
-  if (x != x) return kLong ? kTopBit : 0;
+  if (std::isnan(x)) return kLong ? kTopBit : 0;
   if (x >= static_cast<From>(Limits::max())) return Limits::max();
   return x <= static_cast<From>(Limits::min()) ? Limits::min()
                                                : static_cast<To>(x);

@@ -132,7 +132,8 @@ void DecodeDivide(Instruction& in, Builder& b) {
 
 // The `.approx.ftz.f64` forms read and write only the upper 32 bits.
 double UpperHalf(double x) {
-  const uint64_t bits = x != x ? ToBits(CanonicalNan<double>()) : ToBits(x);
+  const uint64_t bits =
+      std::isnan(x) ? ToBits(CanonicalNan<double>()) : ToBits(x);
   return std::bit_cast<double>(bits >> 32 << 32);
 }
 
@@ -187,9 +188,10 @@ void DecodeTranscendental(Instruction& in, Builder& b) {
 template <typename T, bool kMin>
 T Extreme(T x, T y, bool keep_nan) {
   const auto tie = kMin ? ToBits(x) | ToBits(y) : ToBits(x) & ToBits(y);
-  T result = (kMin ? x < y : x > y) || y != y ? x : y;
+  T result = (kMin ? x < y : x > y) || std::isnan(y) ? x : y;
   if (x == y) result = std::bit_cast<T>(tie);  // -0 is below +0.
-  const bool is_nan = keep_nan ? x != x || y != y : result != result;
+  const bool is_nan =
+      keep_nan ? std::isnan(x) || std::isnan(y) : std::isnan(result);
   return is_nan ? CanonicalNan<T>() : result;
 }
 
@@ -231,7 +233,7 @@ void DecodeSign(Instruction& in, Builder& b) {
   const Type type = TakeFloatType(in);
   const Operation operation = ForFloat(type, [&]<typename T>(T) {
     return in.opcode() == "abs" ? Lanewise([](T x) {
-      return Canonical(x != x ? x : std::fabs(x));
+      return Canonical(std::isnan(x) ? x : std::fabs(x));
     })
                                 : Lanewise([](T x) { return Canonical(-x); });
   });
@@ -256,7 +258,7 @@ bool HasClass(T x, uint32_t classes) {
   Class found = kNormal;
   if (magnitude < std::numeric_limits<T>::min() && x != 0) found = kSubnormal;
   if (magnitude > std::numeric_limits<T>::max()) found = kInfinite;
-  return (classes & (x != x ? kNan : found)) != 0;
+  return (classes & (std::isnan(x) ? kNan : found)) != 0;
 }
 
 void DecodeTest(Instruction& in, Builder& b) {

@@ -29,7 +29,9 @@ T CanonicalNan() {
 }
 
 // f32 arithmetic returns one NaN; f64 arithmetic keeps payloads.
-inline float Canonical(float x) { return x != x ? CanonicalNan<float>() : x; }
+inline float Canonical(float x) {
+  return std::isnan(x) ? CanonicalNan<float>() : x;
+}
 inline double Canonical(double x) { return x; }
 
 inline float Flushed(float x) {
@@ -92,7 +94,7 @@ struct NarrowFormat {
         ((significand + nudge) >> shift);
     const bool stays_finite = finite || (nudge == 0 && magnitude < 0x7f80'0000);
     result = std::min(result, kLargest + !stays_finite);
-    return x != x ? kNan : result | sign << kSignBit;
+    return std::isnan(x) ? kNan : result | sign << kSignBit;
   }
 };
 
