@@ -1,6 +1,5 @@
 # PTX that the project did not emit: from nvcc, and libdevice through LLVM.
 
-find_program(KCALL_NVCC nvcc HINTS ${KCALL_CUDA_HINTS} PATH_SUFFIXES bin REQUIRED)
 foreach(name cub faults programs scalar)
   add_custom_command(OUTPUT ${name}.ptx
     COMMAND ${KCALL_NVCC} -ptx -arch=sm_90 -std=c++17 --fmad=false
