@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import assert_close, compiled, normal, rmsnorm, rmsnorm_backward
-from jax.sharding import AxisType, NamedSharding
+from jax.sharding import AbstractMesh, AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import kcall
@@ -116,6 +116,20 @@ def test_two_mesh_axes(spec):
     y, collectives = run(kcall.jax.op(lambda x, gamma: jnp.tanh(x) * gamma), put(mesh, X, *spec), GAMMA)
     assert collectives == set()
     assert_close(y, np.tanh(X) * GAMMA)
+
+
+def test_a_sharding_constraint_within_is_ignored():
+    x = put(make_mesh(), X, "b")
+    y, collectives = run(kcall.jax.op(lambda y: jax.lax.with_sharding_constraint(2 * y, x.sharding)), x)
+    assert collectives == set()
+    assert_close(y, 2 * X)
+
+
+def test_a_mesh_of_unequal_axes_is_recovered_from_xla_s_shardings():
+    mesh = AbstractMesh((3, 2, 2), ("a", "b", "c"))
+    shardings = [NamedSharding(mesh, spec)._to_xla_hlo_sharding(2) for spec in (P(("c", "b"), "a"), P(None, "a"))]
+    found, specs = kcall.jax._sharding._decode(shardings, mesh.size)
+    assert [NamedSharding(found, spec)._to_xla_hlo_sharding(2) for spec in specs] == shardings
 
 
 def test_unrelated_leaves_share_a_mesh_axis(mesh):

@@ -4,6 +4,7 @@ it, and fills new memory with garbage, so each of these tests gets a wrong value
 import ctypes
 import weakref
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import Driver, Producer, Stream, assert_close, axpy, compiled, consume, normal
@@ -40,10 +41,15 @@ def test_a_consumer_waits_for_our_work_and_the_host_does_not(driver, program, x)
     del capsule
 
 
+def ramp():
+    return jnp.arange(64.0)
+
+
 def test_a_call_on_another_stream_waits_for_its_operands(driver, program, x):
     first, second = Stream(driver), Stream(driver)
-    z = program(program(x, x, stream=first), x, stream=second.handle)
-    assert_close(driver.read(z, second), 7 * X)
+    # With operands to keep, kcall would ask about the first stream, and that lets a simulated one advance.
+    y = compiled(ramp)(device="cuda", stream=first)
+    assert_close(driver.read(program(y, x, stream=second.handle), second), 2 * ramp() + X)
 
 
 def test_a_later_write_through_out_is_waited_for(driver, program, x):

@@ -56,6 +56,8 @@ class _Flat:
         for eqn in jaxpr.eqns:
             if callee := _callee(eqn):
                 results = self._inline(callee, read(eqn.invars))
+            elif eqn.primitive.name == "sharding_constraint":  # Values within a kernel have no layout to constrain.
+                results = read(eqn.invars)
             else:
                 results = [core.Var(var.aval) for var in eqn.outvars]
                 self.eqns.append(eqn.replace(invars=read(eqn.invars), outvars=results))
