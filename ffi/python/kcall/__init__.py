@@ -3,6 +3,9 @@
 `kcall.jax` and `kcall.torch` make the same programs native ops of those libraries.
 """
 
+import importlib as _importlib
+from types import ModuleType as _ModuleType
+
 from kcall import _native, custom_calls
 from kcall._arrays import asarray, from_dlpack
 from kcall._native import Tensor
@@ -10,3 +13,10 @@ from kcall._program import Program, compile, load
 
 __all__ = ["Program", "Tensor", "asarray", "compile", "custom_calls", "from_dlpack", "load"]
 __version__ = _native.version
+
+
+def __getattr__(name: str) -> _ModuleType:
+    """JAX and PyTorch are optional and slow to import, so their parts wait until they are used."""
+    if name in ("jax", "torch"):
+        return _importlib.import_module(f"kcall.{name}")
+    raise AttributeError(f"module 'kcall' has no attribute '{name}'")

@@ -1,6 +1,7 @@
 """Custom calls registered from Python, and reached from a program, directly and from JAX."""
 
 import subprocess
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -143,6 +144,12 @@ def test_a_kernel_from_nvcc(cuda, tmp_path):
     x, out = kcall.asarray(X, device=cuda), kcall.asarray(np.zeros_like(X), device=cuda)
     assert_close(custom_calls.call("test.nvcc", x, out=out, attributes={"by": np.float32(3)}).numpy(), 3 * X)
     assert_close(between_kernels("test.nvcc").compile("f32[b,4]")(x).numpy(), 3 * X + 2)
+
+
+def test_a_shared_library_serves_jax():
+    build = Path(kcall.__file__).parents[2]
+    custom_calls.load_library(build / "tests/examples/libscale_library.so")
+    assert_close(kcall.jax.op(lambda x: jax.ffi.ffi_call("scale", x)(x + 1, factor=np.float32(3)))(X), 3 * X + 3)
 
 
 def test_a_missing_library_is_named(tmp_path):

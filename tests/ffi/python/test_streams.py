@@ -2,7 +2,11 @@
 it, and fills new memory with garbage, so each of these tests gets a wrong value if its wait is taken out."""
 
 import ctypes
+import os
+import subprocess
+import sys
 import weakref
+from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
@@ -133,3 +137,24 @@ def test_a_result_keeps_its_stream_object_alive(driver, program, x):
     assert alive() is not None
     del y
     assert alive() is None
+
+
+TWO_GPUS = """
+import sys, kcall
+sys.path.append(sys.argv[1])
+from helpers import Driver, Stream, assert_close, axpy, compiled, normal
+
+program, host = compiled(axpy, "f32[n]", "f32[n]"), normal(64)
+x = kcall.asarray(host, device="cuda:0")
+y = kcall.from_dlpack(program(x, x, stream=Stream(Driver())), device="cuda:1")
+z = program(y, y)
+assert z.device == "cuda:1"
+assert_close(z.numpy(), 9 * host)
+"""
+
+
+def test_a_move_between_gpus_waits_for_the_source(driver):
+    if not hasattr(driver.library, "cuSimSet"):
+        pytest.skip("only the simulated driver is sure to have two GPUs")
+    environment = {**os.environ, "KCALL_SIM_DEVICES": "90,90"}
+    subprocess.run([sys.executable, "-c", TWO_GPUS, Path(__file__).parent], env=environment, check=True)
