@@ -3,6 +3,7 @@ project(kcall VERSION 0.1.0 LANGUAGES C CXX)
 
 option(KCALL_BUILD_COMPILER "Build the compiler, which needs LLVM and MLIR" ON)
 option(KCALL_BUILD_PYTHON "Build the Python package" OFF)
+option(KCALL_BUILD_PJRT "Build the PJRT plugin, which needs the compiler" OFF)
 option(KCALL_BUILD_TESTS "Build the tests and the simulated CUDA driver"
        ${PROJECT_IS_TOP_LEVEL})
 
@@ -13,6 +14,9 @@ include(third_party/cuda.cmake)
 include(third_party/dlpack.cmake)
 if(KCALL_BUILD_PYTHON)
   include(third_party/python.cmake)
+endif()
+if(KCALL_BUILD_PJRT)
+  include(third_party/pjrt.cmake)
 endif()
 
 add_subdirectory(support)

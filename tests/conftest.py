@@ -41,6 +41,14 @@ def torch():
     return module
 
 
+@pytest.fixture(scope="session")
+def kcall_pjrt():
+    try:
+        return importlib.import_module("kcall_pjrt")
+    except ModuleNotFoundError:
+        missing("no PJRT plugin; tools/setup --all builds it")
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

@@ -1,0 +1,99 @@
+#include "ffi/pjrt/device.h"
+
+#include <exception>
+#include <utility>
+
+namespace kcall::pjrt {
+namespace {
+
+constexpr size_t kMaxQueued = 16;
+
+// Whether this thread is within some device's work, as a custom call is.
+thread_local bool is_working = false;
+
+void RefuseIfWorking() {
+  if (!is_working) return;
+  // The new work would wait for the custom call, which would wait for it.
+  throw Error(KCALL_FAILED_PRECONDITION,
+              "a custom call's handler cannot use JAX's kcall devices");
+}
+
+template <typename Function>
+std::exception_ptr ErrorOf(Function function) {
+  try {
+    function();
+    return nullptr;
+  } catch (const std::exception&) {
+    return std::current_exception();
+  }
+}
+
+}  // namespace
+
+Device::Device(DLDevice id)
+    : stream_(id),
+      target_(DeviceTarget(id)),
+      name_(std::string("KcallDevice(") + (is_cpu() ? "cpu:" : "cuda:") +
+            std::to_string(id.device_id) + ")") {}
+
+std::shared_ptr<Completion> Device::Submit(std::function<void()> work,
+                                           bool is_brief) {
+  RefuseIfWorking();
+  const auto completion = std::make_shared<Completion>();
+  auto task = [this, completion, work = std::move(work)]() mutable {
+    is_working = true;
+    std::exception_ptr error = ErrorOf(std::exchange(work, nullptr));
+    is_working = false;
+    if (!error && !is_cpu()) {
+      error = ErrorOf([&] { FinishAfterStream(completion); });
+      if (!error) return;
+    }
+    completion->Finish(error);
+  };
+  work_.Push(std::move(task), is_brief);
+  return completion;
+}
+
+void Device::WaitForRoom() {
+  RefuseIfWorking();
+  work_.WaitUntilShorterThan(kMaxQueued);
+  watch_.WaitUntilShorterThan(kMaxQueued);
+}
+
+void Device::FinishAfterStream(const std::shared_ptr<Completion>& completion) {
+  auto event = std::make_shared<Event>(id(), stream());
+  auto task = [completion, event = std::move(event)]() mutable {
+    completion->Finish(
+        ErrorOf([&] { std::exchange(event, nullptr)->Synchronize(); }));
+  };
+  watch_.Push(std::move(task), /*is_brief=*/false);
+}
+
+Client& Client::Get(const std::string& kind) {
+  if (kind == "cuda" || (kind.empty() && DeviceCount(kDLCUDA) > 0)) {
+    static auto& cuda = *new Client(kDLCUDA);
+    return cuda;
+  }
+  if (kind == "cpu" || kind.empty()) {
+    static auto& cpu = *new Client(kDLCPU);
+    return cpu;
+  }
+  throw Error(KCALL_INVALID_ARGUMENT,
+              "unknown kind of device '" + kind + "'; expected cpu or cuda");
+}
+
+Client::Client(DLDeviceType type) {
+  int count = 0;
+  Check(kcall_device_count(type, &count));
+  for (int i = 0; i < count; ++i) devices_.push_back(new Device({type, i}));
+}
+
+Device& Client::Find(int64_t id) const {
+  if (id < 0 || id >= std::ssize(devices_)) {
+    throw Error(KCALL_INVALID_ARGUMENT,
+                "there is no kcall device " + std::to_string(id));
+  }
+  return *devices_[id];
+}
+
+}  // namespace kcall::pjrt
