@@ -141,6 +141,8 @@ llvm::Value* Emitter::EmitInstruction(const Instruction& instruction) {
           operand(0), [&] { return EmitBlock(instruction.body), nullptr; },
           [&] { return EmitBlock(instruction.otherwise), nullptr; });
     case Opcode::kScale:
+    case Opcode::kStreamingStore:
+    case Opcode::kPrefetch:
     case Opcode::kThreadId:
     case Opcode::kBarrier:
     case Opcode::kClusterBarrier:

@@ -43,6 +43,10 @@ class HostEmitter : public Emitter {
       block_id_ = block;
       EmitBody();
     });
+    // Streaming stores are not ordered with the store that says we are done.
+    if (std::exchange(needs_fence_, false)) {
+      b_.CreateIntrinsic(llvm::Intrinsic::x86_sse_sfence, {});
+    }
   }
 
   llvm::Value* Load(const Access& access) override {
@@ -119,7 +123,55 @@ class HostEmitter : public Emitter {
     return b_.CreateLoad(type, arrays[0]);
   }
 
-  llvm::Value* EmitSpecial(const kernel::Instruction& scale) override {
+  llvm::Value* EmitSpecial(const kernel::Instruction& instruction) override {
+    switch (instruction.opcode) {
+      case kernel::Opcode::kStreamingStore:
+        return StreamingStore(instruction);
+      case kernel::Opcode::kPrefetch:
+        return Prefetch(Address(AccessOf(instruction, nullptr)));
+      default:
+        return Scale(instruction);
+    }
+  }
+
+  llvm::Value* StreamingStore(const kernel::Instruction& instruction) {
+    const Access access = AccessOf(instruction, nullptr);
+    llvm::Value* value = ToMemory(ValueOf(instruction.operands[1]));
+    const llvm::Align alignment(
+        std::min(job_.target.vector_bytes,
+                 LaneCount(access.type) * access.element_bytes()));
+    llvm::Value* address = Address(access);
+    llvm::Value* is_aligned = b_.CreateIsNull(b_.CreateAnd(
+        b_.CreatePtrToInt(address, b_.getInt64Ty()), alignment.value() - 1));
+    needs_fence_ = true;
+    return If(
+        b_.CreateAnd(ValueOf(instruction.operands[2]), is_aligned),
+        [&] {
+          llvm::StoreInst* store =
+              b_.CreateAlignedStore(value, address, alignment);
+          store->setMetadata(
+              llvm::LLVMContext::MD_nontemporal,
+              llvm::MDNode::get(b_.getContext(),
+                                llvm::ConstantAsMetadata::get(b_.getInt32(1))));
+          // Or else it is merged with the other arm's, and loses its mark.
+          store->setVolatile(true);
+          Tagged(store, access);
+          return nullptr;
+        },
+        [&] { return PlainStore(access, value), nullptr; });
+  }
+
+  llvm::Value* Prefetch(llvm::Value* address) {
+    constexpr int kForReading = 0;
+    constexpr int kKeepInAllCaches = 3;
+    constexpr int kData = 1;
+    return b_.CreateIntrinsic(
+        llvm::Intrinsic::prefetch, {address->getType()},
+        {address, b_.getInt32(kForReading), b_.getInt32(kKeepInAllCaches),
+         b_.getInt32(kData)});
+  }
+
+  llvm::Value* Scale(const kernel::Instruction& scale) {
     constexpr int kCurrentRounding = 4;
     return ByRegister(
         ValueOf(scale.operands[0]), ValueOf(scale.operands[1]),
@@ -260,6 +312,8 @@ class HostEmitter : public Emitter {
                         llvm::Value* lane) {
     return b_.CreateLoad(element, b_.CreateGEP(element, array, lane));
   }
+
+  bool needs_fence_ = false;
 };
 
 absl::Status Emit(const Job& job, llvm::Module& module) {

@@ -39,6 +39,14 @@ int Fusion::cost() const {
   return total;
 }
 
+Expr Fusion::bytes() const {
+  Expr total = 0;
+  for (const Values* values : {&inputs, &outputs}) {
+    for (Value value : *values) total = total + value.type().bytes();
+  }
+  return total;
+}
+
 Values Fusion::AlignedInputs() const {
   Values aligned;
   for (const Stage& stage : stages) {

@@ -49,6 +49,7 @@ struct Fusion {
   bool IsInput(Value value) const;
   bool IsOutput(Value value) const;
   int cost() const;
+  Expr bytes() const;  // Of its inputs and outputs.
   // The inputs of which the kernel reads every element, each where it lies.
   Values AlignedInputs() const;
 };

@@ -128,6 +128,22 @@ void Builder::Store(const Access& access, Reg value) {
   Append(std::move(store));
 }
 
+void Builder::StreamingStore(const Access& access, Reg value, Reg condition) {
+  value = Splat(value, access.lanes);
+  Instruction store = Make(Opcode::kStreamingStore, value.type(),
+                           {access.index, value, condition});
+  store.memory = access.memory;
+  store.alignment = Alignment(access);
+  Append(std::move(store));
+}
+
+void Builder::Prefetch(const Memory& memory, Reg index) {
+  Instruction prefetch = Make(Opcode::kPrefetch, {memory.dtype}, {index});
+  prefetch.memory = &memory;
+  prefetch.alignment = ByteWidth(memory.dtype);
+  Append(std::move(prefetch));
+}
+
 void Builder::Within(Block& block, absl::FunctionRef<void()> body) {
   Block* const outer = std::exchange(current_, &block);
   body();

@@ -89,6 +89,9 @@ class Builder {
   Memory* AddMemory(Memory memory);
   Reg Load(const Access& access);
   void Store(const Access& access, Reg value);
+  // The access has no mask.
+  void StreamingStore(const Access& access, Reg value, Reg condition);
+  void Prefetch(const Memory& memory, Reg index);
 
   void For(Reg begin, Reg end, absl::FunctionRef<void(Reg)> body);
   // An absent condition is true.

@@ -72,7 +72,7 @@ enum class Opcode : uint8_t {
   kTrunc,
   kRoundEven,
   kScale,  // (x, whole n): x * 2^n, in f32. Only if Target::has_scale.
-  kCall,  // `function` in the target's math library, on f32 or f64.
+  kCall,   // `function` in the target's math library, on f32 or f64.
 
   kCompare,  // Gives bool. With a NaN, only kNe is true.
   kSelect,   // The condition is a scalar, or has the result's lanes.
@@ -95,6 +95,10 @@ enum class Opcode : uint8_t {
   // may be anything, and a load gives zero.
   kLoad,
   kStore,
+  // CPUs only. (index, value, scalar condition): a store that, if the condition
+  // holds, passes the caches by where its address allows.
+  kStreamingStore,
+  kPrefetch,  // CPUs only. (index), which may lie outside `memory`.
 
   kVariable,  // Declares a mutable value; only kRead and kWrite may use it.
   kRead,      // (variable)

@@ -126,6 +126,11 @@ class Verifier {
         return IsAccess(x, 1);
       case kStore:
         return IsAccess(x, 2) && in(1) == x.type;
+      case kStreamingStore:
+        return !target_.is_gpu() && x.memory->written &&
+               takes({{DType::kI64}, x.type, kCondition});
+      case kPrefetch:
+        return !target_.is_gpu() && takes({{DType::kI64}});
       case kRead:
       case kWrite:
         return x.operands[0]->opcode == kVariable && (unary || binary);

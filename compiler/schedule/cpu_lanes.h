@@ -12,14 +12,14 @@
 namespace kcall {
 
 inline constexpr int kMaxCpuLanes = 64;
+inline constexpr int kCheapLoopCost = 12;
 
 // A vector of several registers unrolls the loop and gives a sum independent
 // accumulators. Cheap loops need that most, and costly ones would spill.
 inline int ChooseCpuLanes(const KernelEmitter& emitter, int cost,
                           const Expr& length) {
-  constexpr int kCheap = 12;
   constexpr int kCostly = 160;
-  const int registers = cost <= kCheap ? 4 : cost <= kCostly ? 2 : 1;
+  const int registers = cost <= kCheapLoopCost ? 4 : cost <= kCostly ? 2 : 1;
   // Narrow types are computed in 32-bit lanes.
   const int width = std::max(StreamedWidth(emitter.fusion()), 4);
   const int lanes = registers * emitter.target().vector_bytes / width;

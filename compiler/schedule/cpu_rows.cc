@@ -16,6 +16,13 @@ constexpr int64_t kColumnsPerBlock = 4096;
 // Stack for the values that one sweep keeps for another.
 constexpr int64_t kMaxKeptBytes = 96 * 1024;
 
+constexpr int kCacheLineBytes = 64;
+// A kernel that moves less than this finds its operands in the caches,
+constexpr int64_t kPrefetchFromBytes = 4 << 20;
+// and one that moves less than this leaves its results there for the next.
+constexpr int64_t kStreamFromBytes = 24 << 20;
+constexpr int64_t kPrefetchDistanceBytes = 2048;
+
 class CpuRows {
  public:
   explicit CpuRows(KernelEmitter& emitter)
@@ -43,6 +50,7 @@ class CpuRows {
     piece_start_ = index[2] * piece_;
     partials_start_ = (index[0] * grid[1] + index[1]) * space.length;
     if (has_column_partials()) InitializeColumnPartials();
+    StreamLargeOutputs();
 
     const Expr first = index[1] * run;
     indices_.For(Min(run, groups[1] - first), Min(run, groups[1]),
@@ -118,6 +126,53 @@ class CpuRows {
     }
   }
 
+  void StreamLargeOutputs() {
+    const Fusion& fusion = emitter_.fusion();
+    const Expr margin = fusion.bytes() - emitter_.Threshold(kStreamFromBytes);
+    if (!emitter_.target().has_streaming_stores || IsNonNegative(-1 - margin)) {
+      return;
+    }
+    for (const Stage& stage : fusion.stages) {
+      if (stage.has_line_results() || stage.kind == Stage::Kind::kPartialReduce)
+        continue;
+      for (Value result : stage.node->results()) {
+        // A cache line that is partly streamed and partly not is very slow.
+        const int line = kCacheLineBytes / ByteWidth(result.dtype());
+        const Expr ragged =
+            at_.space.outer == 1
+                ? 0
+                : Mod(at_.space.length, std::max(line, kMaxCpuLanes));
+        if (IsNonNegative(ragged - 1)) continue;
+        emitter_.Stream(result, indices_.Emit(Min(margin, -ragged)) >= 0);
+      }
+    }
+  }
+
+  // While one sweep computes, the memory can fetch what the next row's first
+  // will read. A cheap loop runs far enough ahead by itself.
+  void Prefetch(const SweepPlan& plan, const Site& site) {
+    const Fusion& fusion = emitter_.fusion();
+    if (&plan != &*std::ranges::max_element(plans_, {}, &SweepPlan::cost) ||
+        IsNonNegative(emitter_.Threshold(kPrefetchFromBytes) -
+                      fusion.bytes())) {
+      return;
+    }
+    const bool revisits =
+        std::ranges::count(plans_, false, &SweepPlan::is_empty) > 1;
+    if (!revisits && plan.cost <= kCheapLoopCost) return;
+    const Expr first =
+        site.Resolve(at_.element()) - indices_.Lane(site.lanes());
+    for (Value input : fusion.AlignedInputs()) {
+      const int width = ByteWidth(input.dtype());
+      const Expr ahead =
+          revisits ? at_.space.length : kPrefetchDistanceBytes / width;
+      for (int i = 0; i < site.lanes(); i += kCacheLineBytes / width) {
+        emitter_.builder().Prefetch(*emitter_.Buffer(input),
+                                    indices_.Emit(first + ahead + i));
+      }
+    }
+  }
+
   Expr length_here() const {
     return Min(piece_, at_.space.length - piece_start_);
   }
@@ -159,6 +214,7 @@ class CpuRows {
     sweep.Loop(FloorDiv(length_here(), lanes), FloorDiv(piece_, lanes), 1,
                [&](const Expr& vector) {
                  Site site = SiteAt(line, vector, lanes);
+                 Prefetch(plan, site);
                  visit(site);
                });
     if (!plan.is_empty()) OnTail(line, lanes, visit);

@@ -69,6 +69,11 @@ const kernel::Memory* KernelEmitter::AddScratch(kernel::Memory::Space space,
       {absl::StrCat("scratch", number), space, dtype, elements, true});
 }
 
+Reg KernelEmitter::IsStreamed(Value output) const {
+  const auto it = streamed_.find(output);
+  return it == streamed_.end() ? Reg() : it->second;
+}
+
 bool KernelEmitter::Assume(const Expr& margin) {
   if (IsNonNegative(margin)) return true;
   if (is_fallback() || IsNonNegative(-1 - margin)) return false;

@@ -59,6 +59,10 @@ class KernelEmitter {
   const kernel::Memory* AddScratch(kernel::Memory::Space space, DType dtype,
                                    int64_t elements);
 
+  // Has whole vectors of `output` pass the caches by, if `condition` holds.
+  void Stream(Value output, Reg condition) { streamed_[output] = condition; }
+  Reg IsStreamed(Value output) const;
+
   bool AssumeMultiple(const Expr& size, int64_t divisor);
   // A bound on `size`. If it is symbolic, there is a variant for each of the
   // rising `limits`, and then one with no bound.
@@ -83,6 +87,7 @@ class KernelEmitter {
   kernel::Builder builder_;
   IndexEmitter indices_;
   absl::flat_hash_map<Value, const kernel::Memory*> buffers_;
+  absl::flat_hash_map<Value, Reg> streamed_;
   absl::flat_hash_map<int, Expr> round_symbols_;  // By id.
 };
 

@@ -34,6 +34,27 @@ Regs Select(Reg condition, const Regs& on_true, const Regs& on_false) {
 }
 
 Regs Reducer::Combine(const Regs& first, const Regs& second) const {
+  // LLVM packs and unpacks conditions that span several SIMD registers.
+  const int lanes = first[0].lanes();
+  const int in_register = emitter_->target().vector_bytes / 4;
+  if (emitter_->target().is_gpu() || first.size() == 1 ||
+      lanes <= in_register) {
+    return Apply(first, second);
+  }
+  std::vector<Regs> parts(first.size());
+  for (int lane = 0; lane < lanes; lane += in_register) {
+    const auto part = [&](Reg r) { return Lanes(r, lane, in_register); };
+    const Regs results = Apply(Map(first, part), Map(second, part));
+    for (int i = 0; i < results.size(); ++i)
+      parts[i].push_back(Splat(results[i], in_register));
+  }
+  Regs results;
+  for (Regs& part : parts)
+    results.push_back(kernel::Concatenate(std::move(part)));
+  return results;
+}
+
+Regs Reducer::Apply(const Regs& first, const Regs& second) const {
   Regs values(region_->nodes.size());
   const auto lookup = [&](const Values& operands) {
     Regs regs;

@@ -29,6 +29,8 @@ class Reducer {
   Regs ScanLanes(Regs vectors) const;
 
  private:
+  Regs Apply(const Regs& first, const Regs& second) const;
+
   KernelEmitter* emitter_;
   const Graph* region_;
 };

@@ -90,7 +90,11 @@ void Site::Provide(Value value, const Expr& position, Reg reg) {
 }
 
 void Site::Store(Value value, const Expr& position, Reg reg) const {
-  Write(*emitter_->Buffer(value), position, reg, guard_);
+  const kernel::Memory& memory = *emitter_->Buffer(value);
+  const Reg streamed = emitter_->IsStreamed(value);
+  if (!streamed || guard_.mask()) return Write(memory, position, reg, guard_);
+  emitter_->builder().StreamingStore(Locate(memory, Resolve(position), guard_),
+                                     reg, streamed);
 }
 
 kernel::Access Site::Locate(const kernel::Memory& memory, const Expr& address,

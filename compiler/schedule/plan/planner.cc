@@ -182,11 +182,7 @@ class GraphPlanner {
            .static_shared_bytes = dynamic ? 0 : shared});
       context_.kernels.push_back(std::move(kernel));
     }
-    Expr bytes = 0;
-    for (const Values* values : {&fusion.inputs, &fusion.outputs}) {
-      for (Value value : *values) bytes = bytes + value.type().bytes();
-    }
-    launch.bytes_moved = tables.Size(bytes);
+    launch.bytes_moved = tables.Size(fusion.bytes());
     launch.work =
         tables.Size(fusion.domain.elements * std::max(fusion.cost(), 1));
     launch.fusion_note = fusion.note;
