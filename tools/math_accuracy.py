@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
+from scipy import special  # type: ignore[import-untyped]
 
 import kcall
 
@@ -103,11 +103,11 @@ FUNCTIONS = {
 
 
 def bit_patterns(stride: int, dense_stride: int) -> Iterator[Floats]:
-    low, high = np.float32([1 / 16, 128]).view(np.uint32).tolist()
+    low, high = np.array([1 / 16, 128], np.float32).view(np.uint32).tolist()
     sign = 1 << 31
     spans = [range(0, 1 << 32, stride), range(low, high, dense_stride), range(sign + low, sign + high, dense_stride)]
     limits = np.finfo(np.float32)
-    special_values = np.float32([0, limits.smallest_subnormal, limits.tiny, 1, 2, limits.max, np.inf, np.nan])
+    special_values = np.array([0, limits.smallest_subnormal, limits.tiny, 1, 2, limits.max, np.inf, np.nan], np.float32)
     rest = np.r_[special_values, -special_values].view(np.uint32)
     for span in spans:
         for first in range(0, len(span), CHUNK):

@@ -13,7 +13,7 @@ from numpy.polynomial.polynomial import polyval
 from numpy.typing import NDArray
 from scipy.special import erf, erfc, erfcinv, erfcx  # type: ignore[import-untyped]
 
-Array = NDArray[np.float64]
+Array = NDArray[np.floating]
 LN2 = np.log(2)
 SQRT_PI = float(np.float32(np.sqrt(np.pi)))
 

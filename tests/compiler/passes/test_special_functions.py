@@ -63,3 +63,18 @@ def test_bessel_i1e(main_machine):
 def test_poles_and_domains(main_machine, op, rows):
     *operands, want = np.float64(rows).T.copy()
     np.testing.assert_array_equal(main_machine.apply([op], *operands)[0], want)
+
+
+@pytest.mark.parametrize(
+    ("op", "function", "guesses"),
+    [
+        ("chlo.digamma", mpmath.digamma, [1.4616, -0.5041, -1.5735, -2.6107, -3.6353]),
+        ("chlo.lgamma", lambda x: mpmath.log(abs(mpmath.gamma(x))), [-2.457, -2.7477, -3.1436, -3.9553]),
+    ],
+)
+def test_f32_is_within_4_ulp_beside_roots(main_machine, op, function, guesses):
+    with mpmath.workdps(40):
+        roots = np.float32([mpmath.findroot(function, (guess, guess + 1e-4)) for guess in guesses])
+        x = np.concatenate([np.nextafter(roots, -INF), roots, np.nextafter(roots, INF)])
+        want = np.float32([function(mpmath.mpf(v)) for v in x.tolist()])
+    np.testing.assert_array_max_ulp(main_machine.apply([op], x)[0], want, 3)
