@@ -123,7 +123,8 @@ def refit(problem: Problem, coefficients: Array, above: int, free: NDArray[np.bo
 
 
 def fit(problem: Problem, above: int, below: int, rounded: Callable[[float], float]) -> tuple[Array, float]:
-    coefficients, free = np.zeros(above + below), np.ones(above + below, bool)
+    coefficients: Array = np.zeros(above + below)
+    free = np.ones(above + below, bool)
     for k in np.argsort(np.r_[0:above, 1 : below + 1], kind="stable"):
         coefficients = refit(problem, coefficients, above, free)
         coefficients[k], free[k] = rounded(coefficients[k]), False
