@@ -55,6 +55,8 @@ class NvptxEmitter : public GpuEmitter {
   void MarkAsKernel(llvm::Function& function) override {
     function.setCallingConv(llvm::CallingConv::PTX_Kernel);
     function.addFnAttr("nvvm.maxntid", std::to_string(kernel_->threads));
+    // Or else ptxas may spill a few registers to fit in one more block.
+    function.addFnAttr("nvvm.minctasm", "1");
     if (kernel_->cluster_blocks > 1) {
       function.addFnAttr("nvvm.cluster_dim",
                          std::to_string(kernel_->cluster_blocks));

@@ -18,7 +18,7 @@ constexpr int kMaxInputs = 48;
 // A row that is too long to keep is computed again in each phase.
 constexpr int kMaxPhases = 8;
 // A GPU thread keeps its share of a row's column partials in registers.
-constexpr int64_t kMaxGpuRowWithPartials = 8192;
+constexpr int64_t kMaxColumnsInBlock = 8192;
 
 absl::Status Refuse(absl::string_view reason) {
   return absl::FailedPreconditionError(reason);
@@ -29,7 +29,9 @@ absl::Status CheckColumnPartials(const Space& rows, const Space& columns,
   if (rows != Space{columns.outer * columns.length, columns.inner}) {
     return Refuse("they reduce along different axes");
   }
-  if (target.is_gpu() && !IsNonNegative(kMaxGpuRowWithPartials - rows.length)) {
+  if (target.is_gpu() &&
+      !IsNonNegative(kMaxColumnsInBlock * target.max_cluster_blocks -
+                     rows.length)) {
     return Refuse("the rows may be too long to carry column sums");
   }
   return absl::OkStatus();

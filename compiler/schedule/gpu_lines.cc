@@ -34,14 +34,23 @@ class GpuLines {
   }
 
   Grid Run() {
-    if (has_column_partials()) {
-      return {EmitRowsWithColumnPartials(),
-              tiling_.ToString() + ", with column partials"};
-    }
-    return {EmitLines(), tiling_.ToString()};
+    has_column_partials() ? EmitRowsWithColumnPartials() : EmitLines();
+    // No block may end while another can still read its shared memory.
+    if (tiling_.team.blocks > 1) builder_.ClusterBarrier();
+    return {blocks_,
+            tiling_.ToString() +
+                (has_column_partials() ? ", with column partials" : "")};
   }
 
  private:
+  // Sets the grid, and gives this cluster's number. A lone block counts as one.
+  Expr Cluster(const Expr& clusters) {
+    blocks_ = clusters * tiling_.team.blocks;
+    const Expr block = emitter_.Block(blocks_);
+    rank_ = Mod(block, tiling_.team.blocks);
+    return FloorDiv(block, tiling_.team.blocks);
+  }
+
   bool has_column_partials() const { return domain_.space && domain_.chunking; }
   int line_lanes() const {
     return tiling_.space.has_rows() ? 1 : tiling_.lanes;
@@ -53,19 +62,17 @@ class GpuLines {
                                     : Mod(thread_, tiling_.teams);
   }
 
-  Expr EmitLines() {
+  void EmitLines() {
     const Space& space = tiling_.space;
     const Shape units = {
         space.outer, domain_.chunking ? domain_.chunking->chunks() : 1,
         FloorDiv(emitter_.Specialize(space.inner), line_lanes())};
-    const int cluster = tiling_.team.blocks;
-    const Expr blocks = CeilDiv(Product(units), tiling_.teams) * cluster;
-    const Expr block = emitter_.Block(blocks);
-    const Expr unit = FloorDiv(block, cluster) * tiling_.teams + TeamNumber();
+    const Expr unit =
+        Cluster(CeilDiv(Product(units), tiling_.teams)) * tiling_.teams +
+        TeamNumber();
     const Index index =
         Delinearize(indices_.Clamp(unit, Product(units)), units);
     active_ = indices_.Holds(Product(units) - 1 - unit);
-    rank_ = Mod(block, cluster);
     chunk_start_ = index[1] * tiling_.chunk;
 
     Site line(emitter_, line_lanes());
@@ -80,17 +87,14 @@ class GpuLines {
         StoreStage(line, *stage, position);
       }
     });
-    // No block may end while another can still read its shared memory.
-    if (cluster > 1) builder_.ClusterBarrier();
-    return blocks;
   }
 
-  // A block takes a chunk of rows, and its threads add up their columns.
-  Expr EmitRowsWithColumnPartials() {
+  // A cluster takes a chunk of rows, and its threads add up their columns.
+  void EmitRowsWithColumnPartials() {
     const auto& [columns, chunk] = *domain_.chunking;
     const Shape units = {columns.outer, domain_.chunking->chunks()};
-    const Expr block = emitter_.Block(Product(units));
-    const Index index = Delinearize(block, units);
+    const Expr unit = Cluster(Product(units));
+    const Index index = Delinearize(unit, units);
 
     Site whole(emitter_, 1);
     for (const Stage& stage : emitter_.fusion().stages) {
@@ -113,8 +117,7 @@ class GpuLines {
                    EmitSweeps(line);
                    OnFirstMember([&] { StoreLineResults(line, at_.line()); });
                  });
-    StoreColumnPartials(whole, block * tiling_.space.length + at_.along);
-    return Product(units);
+    StoreColumnPartials(whole, unit * tiling_.space.length + at_.along);
   }
 
   void StoreColumnPartials(const Site& whole, const Expr& position) {
@@ -233,6 +236,7 @@ class GpuLines {
   const Expr thread_;
   const Team team_;
 
+  Expr blocks_;
   Expr rank_;  // Of the block in its cluster.
   Expr chunk_start_;
   // False for a team past the last line, which repeats that line's work.

@@ -148,9 +148,8 @@ class Tiler {
   // either is needed again or leaves processors idle.
   void SpreadLongRows() {
     Team::Layout& team = tiling_.team;
-    const bool may_cluster = partial_bytes_ == 0 &&
-                             team.size >= target_.warp_size &&
-                             !fusion_.Has(Stage::Kind::kScan);
+    const bool may_cluster =
+        team.size >= target_.warp_size && !fusion_.Has(Stage::Kind::kScan);
     for (CountSteps(tiling_.chunk); !FitsRegisters();
          CountSteps(tiling_.chunk)) {
       if (!revisits_ && partial_bytes_ == 0 && !IsChipIdle(team.blocks, 1))

@@ -146,6 +146,7 @@ Regs Team::ReduceCluster(const Reducer& reducer, const Regs& values) const {
                         .memory = slot,
                         .alignment = ByteWidth(slot->dtype)}));
   }
+  if (repeats_) builder.ClusterBarrier();
   return Team(emitter_, {layout_.blocks}, thread_, false)
       .Reduce(reducer, totals);
 }
