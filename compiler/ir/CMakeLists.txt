@@ -5,9 +5,11 @@ kcall_library(kcall_ir
     expr_division.cc
     expr_range.cc
     graph.cc
+    node_checker.cc
     op.cc
     print.cc
     scalar.cc
     verify.cc
+    verify_combining.cc
     verify_node.cc
   DEPS kcall_support absl::flat_hash_map absl::flat_hash_set absl::function_ref)

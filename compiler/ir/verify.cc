@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "compiler/ir/node_checker.h"
 #include "support/status.h"
 
 namespace kcall {
@@ -120,6 +121,17 @@ std::string Requirement::ToString() const {
   return absl::StrCat(
       source, " needs ", left.ToString(),
       relation == Relation::kEqual ? " = " : " <= ", right.ToString());
+}
+
+absl::Status VerifyAndComplete(Node& node,
+                               std::vector<Requirement>& undecided) {
+  using verify_internal::SpellAll;
+  using verify_internal::TypesOf;
+  const absl::Status status =
+      verify_internal::NodeChecker(node, undecided).Run();
+  if (status.ok()) return status;
+  return InvalidArgument(Name(node.op), "(", SpellAll(TypesOf(node.operands)),
+                         ") -> ", SpellAll(node.types), ": ", status.message());
 }
 
 absl::Status Verify(const Graph& graph) {
