@@ -135,7 +135,9 @@ class Screen {
       }
     } else if (c == '#' || c == '!') {
       return StepAlias();
-    } else if (c == '%' || c == '@' || c == '^') {
+    } else if (c == '%') {
+      return StepValue();
+    } else if (c == '@' || c == '^') {
       ReadName(/*dashes=*/c != '@');
     } else if (absl::ascii_isdigit(c)) {
       return StepNumber();
@@ -144,7 +146,7 @@ class Screen {
       if (open_.empty() && (word == "module" || word == "func.func")) {
         defining_.clear();
       }
-      return CheckWord(word);
+      return word == "array" ? StepArray() : CheckWord(word);
     }
     return absl::OkStatus();
   }
@@ -174,6 +176,35 @@ class Screen {
     }
     if (text_[next_] == 'x') ++next_;
     return absl::OkStatus();
+  }
+
+  // For %name#N, MLIR makes room for N results before it looks for them.
+  absl::Status StepValue() {
+    const absl::string_view name = ReadName(/*dashes=*/true);
+    SkipBlanks();
+    if (text_[next_] != '#') return absl::OkStatus();
+    const size_t digits = ++next_ - start_;
+    uint32_t number = 0;
+    if (!absl::SimpleAtoi(ReadName(/*dashes=*/true).substr(digits), &number)) {
+      return InvalidArgument("expected the number of a result");
+    }
+    uint32_t& highest = highest_results_[name];
+    results_ += std::max(highest, number) - highest;
+    highest = std::max(highest, number);
+    if (results_ <= text_.size()) return absl::OkStatus();
+    return InvalidArgument(name, " has no result ", number);
+  }
+
+  // MLIR 22 crashes on an array of index, which an alias could hide.
+  absl::Status StepArray() {
+    SkipBlanks();
+    if (text_[next_] != '<') return absl::OkStatus();
+    KCALL_RETURN_IF_ERROR(Open(text_[next_++]));
+    SkipBlanks();
+    if (text_[next_] != '!' && text_.compare(next_, 5, "index") != 0) {
+      return absl::OkStatus();
+    }
+    return InvalidArgument("an array must name an integer or float type");
   }
 
   static absl::Status CheckWord(absl::string_view word) {
@@ -269,6 +300,8 @@ class Screen {
   std::string open_;
   absl::flat_hash_map<std::string, Extent> aliases_;
   std::string defining_;
+  absl::flat_hash_map<std::string, uint32_t> highest_results_;
+  uint64_t results_ = 0;
 };
 
 }  // namespace

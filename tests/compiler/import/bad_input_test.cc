@@ -45,6 +45,8 @@ TEST(BadInput, EachFaultyOpIsRefusedWithItsCause) {
       {"%r = \"stablehlo.all_reduce\"(%x) : (!M) -> !M",
        "stablehlo.all_reduce"},
       {"%r = stablehlo.abs %nowhere : !M", "undeclared SSA value"},
+      {"%r = stablehlo.abs %x#2000000000 : !M", "%x has no result 2000000000"},
+      {"%r = stablehlo.abs %x {a = array<index: 1>} : !M", "an array must"},
       {"%r = stablehlo.abs %r : !M", "before its definition"},
       {"%r = stablehlo.abs %x, %x : !M", "takes 1 operand"},
       {"%r = stablehlo.and %x, %x : !M", "not defined for f32"},
