@@ -13,9 +13,10 @@ struct NamedType {
   std::string_view name;
   uint8_t code;
   uint8_t bits;
+  nb::handle dtype;  // Set on first use, under Python's lock.
 };
 
-constexpr NamedType kTypes[] = {
+NamedType types[] = {
     {"bool", kDLBool, 8},
     {"int8", kDLInt, 8},
     {"int16", kDLInt, 16},
@@ -74,20 +75,26 @@ dlpack::Stream ToStream(nb::handle stream) {
 }
 
 DLDataType ToDataType(nb::handle dtype) {
+  // Asking a dtype for its name takes microseconds.
+  for (const NamedType& type : types) {
+    if (type.dtype.is(dtype)) return {type.code, type.bits, 1};
+  }
   const auto name = nb::cast<std::string>(dtype.attr("name"));
-  for (const NamedType& type : kTypes) {
+  for (const NamedType& type : types) {
     if (type.name == name) return {type.code, type.bits, 1};
   }
   throw nb::type_error(("dtype " + name + " is not supported").c_str());
 }
 
 nb::object ToNumpyDType(DLDataType dtype) {
-  // This import teaches NumPy the names.
-  if (IsForeignToNumpy(dtype)) nb::module_::import_("ml_dtypes");
-  for (const NamedType& type : kTypes) {
-    if (type.code == dtype.code && type.bits == dtype.bits) {
-      return Numpy().attr("dtype")(type.name.data());
+  for (NamedType& type : types) {
+    if (type.code != dtype.code || type.bits != dtype.bits) continue;
+    if (!type.dtype.is_valid()) {
+      // This import teaches NumPy the names.
+      if (IsForeignToNumpy(dtype)) nb::module_::import_("ml_dtypes");
+      type.dtype = Numpy().attr("dtype")(type.name.data()).release();
     }
+    return nb::borrow(type.dtype);
   }
   throw nb::type_error("NumPy has no such dtype");
 }

@@ -115,9 +115,36 @@ nb::object RequestCapsule(nb::handle producer, nb::handle stream,
   return method("stream"_a = stream);
 }
 
+// DLPack's table of C functions is ten times as fast as PyTorch's __dlpack__,
+// but orders no streams and makes none of its checks. A subclass is passed
+// over, since it may export in a way of its own.
+std::optional<Tensor> ImportQuicklyFromCpu(nb::handle producer) {
+  const nb::object table =
+      producer.type().attr("__dict__").attr("get")("__dlpack_c_exchange_api__");
+  constexpr char kName[] = "dlpack_exchange_api";
+  if (!PyCapsule_IsValid(table.ptr(), kName) ||
+      nb::getattr(producer, "requires_grad", Py_False).is(Py_True)) {
+    return std::nullopt;
+  }
+  const auto& api = *static_cast<const DLPackExchangeAPI*>(
+      PyCapsule_GetPointer(table.ptr(), kName));
+  if (api.header.version.major != DLPACK_MAJOR_VERSION) return std::nullopt;
+  DLManagedTensorVersioned* managed = nullptr;
+  if (api.managed_tensor_from_py_object_no_sync(producer.ptr(), &managed)) {
+    PyErr_Clear();  // __dlpack__ will give the better message.
+    return std::nullopt;
+  }
+  if (dlpack::Processor(managed->dl_tensor.device) == kCpu) {
+    return Tensor::Adopt(managed);
+  }
+  if (managed->deleter != nullptr) managed->deleter(managed);
+  return std::nullopt;
+}
+
 Tensor ImportProducer(nb::handle object, const Stream& stream, Copy copy,
                       bool wanted_on_cpu) {
   const nb::object producer = ResolveLazyBits(object, copy);
+  if (auto tensor = ImportQuicklyFromCpu(producer)) return *std::move(tensor);
   const DLDevice device = dlpack::Processor(DeviceOf(producer));
   const nb::dict newer;
   if (copy == Copy::kNever) newer["copy"] = false;

@@ -9,7 +9,8 @@ import numpy as np
 
 import kcall.jax
 
-CALLS, ROUNDS = 500, 101
+# Rounds are short, so that few of them are interrupted.
+CALLS, ROUNDS = 30, 1001
 
 
 def race(**contenders):

@@ -194,7 +194,11 @@ def test_torch_lazy_bits_give_the_right_value_or_an_error(torch):
         program(normal(1), normal(1), out=negated)
 
 
-def test_a_torch_tensor_that_needs_a_gradient_is_refused(torch):
+def test_torch_tensors_that_are_not_plain_data_are_refused(torch):
+    with pytest.raises(BufferError, match="layout"):
+        kcall.from_dlpack(torch.ones(2).to_sparse())
+    with pytest.raises(ValueError, match="meta"):
+        kcall.from_dlpack(torch.ones(2, device="meta"))
     with pytest.raises(BufferError, match="detach"):
         kcall.from_dlpack(torch.ones(2, requires_grad=True))
 
