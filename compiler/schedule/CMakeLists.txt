@@ -1,5 +1,6 @@
 kcall_library(kcall_schedule
   SOURCES
+    cpu_lanes.cc
     cpu_rows.cc
     cpu_transpose.cc
     emit/evaluate.cc

@@ -22,6 +22,7 @@ constexpr int64_t kPrefetchFromBytes = 4 << 20;
 // and one that moves less than this leaves its results there for the next.
 constexpr int64_t kStreamFromBytes = 24 << 20;
 constexpr int64_t kPrefetchDistanceBytes = 2048;
+constexpr int kCheapLoopCost = 12;
 
 class CpuRows {
  public:
@@ -196,9 +197,7 @@ class CpuRows {
   }
 
   void EmitSweep(const SweepPlan& plan, Site& line) {
-    const bool scans = emitter_.fusion().Has(Stage::Kind::kScan);
-    const int lanes = ChooseCpuLanes(emitter_, scans ? INT32_MAX : plan.cost,
-                                     at_.space.length);
+    const int lanes = ChooseCpuLanes(emitter_, plan.cost, at_.space.length);
     Sweep sweep(plan, at_, line, lanes, team_, has_row_partials());
     const auto visit = [&](Site& site) {
       for (Value value : plan.taken) {

@@ -6,8 +6,8 @@
 namespace kcall {
 namespace {
 
-// Per multiprocessor, from the CUDA programming guide's table of compute
-// capabilities. A row stands for later versions too, up to the next row.
+// Per multiprocessor. The blocks are those in cuda_occupancy.h. A row stands
+// for later versions too, up to the next row.
 struct Limits {
   int sm;
   int64_t warps;

@@ -1,0 +1,101 @@
+"""What the CUDA kernels move, as the simulator counts it, and what ptxas makes of them."""
+
+import ctypes
+import json
+import re
+import subprocess
+
+import jax
+import jax.numpy as jnp
+import ml_dtypes
+import numpy as np
+import pytest
+
+import kcall
+
+
+def standardize(x):
+    centred = x - x.mean(-1, keepdims=True)
+    return centred * jax.lax.rsqrt((centred**2).mean(-1, keepdims=True))
+
+
+def scaled_gradients(x, dy):
+    return jax.vjp(lambda x, scale: standardize(x) * scale, x, dy[0])[1](dy)
+
+
+def module_of(function, *operands):
+    return jax.jit(function).lower(*operands).as_text()
+
+
+@pytest.fixture
+def count(cuda, tmp_path):
+    """Runs a function, checks its results, and gives the launches and the traffic over the least possible."""
+    driver = ctypes.CDLL("libcuda.so.1")
+    if not hasattr(driver, "cuSimSet"):
+        pytest.skip("only the simulator counts")
+    stats = tmp_path / "stats.jsonl"
+    driver.cuSimSet(b"STATS", bytes(stats))
+
+    def count(function, *operands, target="sm_90"):
+        program = kcall.compile(module_of(function, *operands), targets=[target])
+        results = program(*(kcall.asarray(x, device=cuda) for x in operands))
+        results = [r.numpy() for r in (results if isinstance(results, tuple) else (results,))]
+        for got, want in zip(results, jax.tree.leaves(function(*operands)), strict=True):
+            want = np.asarray(want, np.float32)
+            np.testing.assert_allclose(got.astype(np.float32), want, atol=1e-4 * np.abs(want).max())
+        launches = [json.loads(line) for line in stats.read_text().splitlines()]
+        assert sum(launch["bank_conflicts"] for launch in launches) == 0
+        smallest = operands[0].nbytes // 64  # Vectors of one row stay in the cache.
+        buffers = [b for launch in launches for b in launch["buffers"] if b["size"] > smallest]
+        moved = 32 * sum(b["read_sectors"] + b["written_sectors"] for b in buffers)
+        return launches, moved / sum(x.nbytes for x in [*operands, *results] if x.nbytes > smallest)
+
+    yield count
+    driver.cuSimSet(b"STATS", None)
+
+
+@pytest.mark.parametrize(
+    ("length", "target"),
+    [(8, "sm_90"), (200, "sm_90"), (4096, "sm_90"), (32768, "sm_90"), (32768, "sm_80"), (262144, "sm_90")],
+)
+def test_a_row_is_read_once(count, rng, length, target):
+    x = rng.standard_normal((140 if target == "sm_80" else max(2, 8192 // length), length), np.float32)
+    launches, traffic = count(jax.nn.softmax, x, target=target)
+    assert len(launches) == 1
+    assert traffic == 1
+
+
+def test_rows_of_odd_length_stay_coalesced(count, rng):
+    assert count(standardize, rng.standard_normal((64, 1001), np.float32))[1] < 1.25
+
+
+@pytest.mark.parametrize("length", [256, 12288])
+def test_column_sums_share_the_pass_of_a_row_kernel(count, rng, length):
+    x, dy = rng.standard_normal((2, 96, length), np.float32)
+    launches, traffic = count(lambda x, dy: (standardize(x) * dy, (standardize(x) * dy).sum(0)), x, dy)
+    assert len(launches) == 2
+    assert traffic < 1.05
+
+
+def test_few_long_rows_fill_many_blocks(count, rng):
+    launches, _ = count(lambda x: x.sum(1), rng.random((2, 1 << 19), np.float32))
+    assert launches[0]["grid"][0] >= 128
+
+
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
+def test_a_transpose_is_wide_on_both_sides(count, rng, dtype):
+    (launch,), traffic = count(lambda x: -x.T, rng.standard_normal((96, 160)).astype(dtype))
+    assert traffic == 1
+    assert all(b["wide_bytes"] == b["bytes"] for b in launch["buffers"])
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90", "sm_100", "sm_120"])
+def test_no_kernel_spills(tmp_path, target):
+    def mixed(x, long, dy):
+        return scaled_gradients(x, dy), jax.nn.softmax(long), jnp.argmax(long, 1), jnp.cumsum(x, 1)
+
+    x, long = jax.ShapeDtypeStruct((512, 4096), jnp.float32), jax.ShapeDtypeStruct((256, 32768), jnp.float32)
+    kcall.compile(module_of(mixed, x, long, x), targets=[target]).save(tmp_path / "op.ptx")
+    command = ["ptxas", "-v", f"-arch={target}", "op.ptx", "-o", "op.cubin"]
+    report = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stderr
+    assert set(re.findall(r"(\d+) bytes (?:stack frame|spill stores)", report)) == {"0"}

@@ -1,0 +1,42 @@
+"""The paths that only large tensors take."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import kcall
+
+
+@pytest.fixture(scope="module")
+def centre():
+    shape = jax.export.symbolic_shape("b, n")
+    exported = jax.export.export(jax.jit(lambda x: x - x.max(1, keepdims=True)))
+    return kcall.compile(exported(jax.ShapeDtypeStruct(shape, jnp.float32)).mlir_module(), targets=["cpu"])
+
+
+@pytest.mark.parametrize("length", [1024, 1000])
+@pytest.mark.parametrize("offset", [0, 1])
+def test_streamed_results_are_whole_at_any_alignment(centre, rng, length, offset):
+    x = rng.random((4096, length), np.float32)
+    memory = np.zeros(x.size + 32, np.float32)
+    start = -memory.ctypes.data // 4 % 16 + offset
+    out = memory[start : start + x.size].reshape(x.shape)
+    centre(x, out=out)
+    np.testing.assert_array_equal(out, x - x.max(1, keepdims=True))
+    assert not memory[:start].any()
+    assert not memory[start + x.size :].any()
+
+
+@pytest.mark.parametrize("shape", [(37, 131, 53), (258, 32, 256)])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_matrix_products_are_right_at_the_edges_of_their_tiles(main_machine, rng, shape, transposed):
+    m, k, n = shape
+    a = rng.integers(-8, 8, (m, k)).astype(np.float32)
+    b = rng.integers(-8, 8, (n, k) if transposed else (k, n)).astype(np.float32)
+
+    def layer(a, b):
+        return abs(a @ (b.T if transposed else b) + 1)
+
+    (got,) = main_machine.run(jax.jit(layer).lower(a, b).as_text(), a, b)
+    np.testing.assert_array_equal(got, layer(a, b))
