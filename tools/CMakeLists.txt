@@ -11,6 +11,10 @@ if(KCALL_BUILD_COMPILER)
   target_link_options(kcompile PRIVATE -no-pie)
 endif()
 
+if(KCALL_BUILD_COMPILER AND KCALL_BUILD_PYTHON)
+  add_subdirectory(kbench)
+endif()
+
 add_subdirectory(numpy)
 
 kcall_library(kcall_command_line

@@ -1,0 +1,162 @@
+import json
+import math
+import subprocess
+
+import jax
+import numpy as np
+import pytest
+
+import kcall
+from kbench import cli, contenders, cpu, measure, report
+from kbench.case import Buffers, Case, WrongResult
+from kbench.contenders import JAX, KCALL, KCALL_INTO, LIMIT, Contender
+from kbench.cuda import Cuda, xla_stream
+from kbench.workloads import WORKLOADS, Size
+
+SMALL = Size("f32", 6, 40)
+
+
+@pytest.fixture
+def kbench(tmp_path, capsys):
+    def run(*arguments):
+        status = cli.main([*arguments, "--json", str(tmp_path / "out.json")])
+        return status, capsys.readouterr().out, json.loads((tmp_path / "out.json").read_text())
+
+    return run
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_pytorch_computes_the_same_workload(torch, name):
+    case = Case(WORKLOADS[name], SMALL)
+    contenders.with_torch(case, [case.upload("cpu")])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda y: y * np.float32(1.001), "relative error of 1.0e-03"),
+        (lambda y: np.where(y == y.min(), np.float32("nan"), y), "relative error of inf"),
+        (lambda y: y.T, r"gives float32\[40, 6\], not float32\[6, 40\]"),
+        (lambda y: y.astype(np.float64), "gives float64"),
+    ],
+)
+def test_wrong_results_are_refused(spoil, message):
+    case = Case(WORKLOADS["axpy"], SMALL)
+    a, x, y = case.operands
+    case.check([a * x + y])
+    with pytest.raises(WrongResult, match=message):
+        case.check([spoil(a * x + y)])
+
+
+@pytest.mark.parametrize("name", ["row_sum", "argmax", "quantize"])
+def test_unwritten_results_are_refused(name):
+    case = Case(WORKLOADS[name], SMALL)
+    with pytest.raises(WrongResult):
+        case.check([result.numpy() for result in case.upload("cpu").results])
+
+
+@pytest.mark.parametrize("non_temporal", [False, True])
+@pytest.mark.parametrize(("reads", "writes"), [([8], [1]), ([520, 64], [4]), ([3_000_008, 4096], [750_001, 6_000_000])])
+def test_streaming_loop_moves_every_byte_and_no_more(rng, reads, writes, non_temporal):
+    operands = [kcall.asarray(rng.integers(256, size=n, dtype=np.uint8), copy=True) for n in reads]
+    checksum = np.bitwise_xor.reduce(np.concatenate([x.numpy().view(np.uint64) for x in operands]))
+    unwritten = []
+    for blank in (0x00, 0xFF):
+        memories = [kcall.asarray(np.full(n + 64, blank, np.uint8), copy=True).numpy() for n in writes]
+        results = [kcall.asarray(memory[:-64], copy=False) for memory in memories]
+        assert cpu.streaming_loop(Buffers(operands, results), non_temporal=non_temporal, prefetch=True)() == checksum
+        assert all((memory[-64:] == blank).all() for memory in memories)
+        unwritten.append(np.concatenate([memory[:-64] for memory in memories]) == blank)
+    # The values depend on how the threads share the work, so a byte may match both blanks by chance, but not a word.
+    assert np.convolve(unwritten[0] & unwritten[1], np.ones(8), "same").max() < min(8, sum(writes))
+
+
+def test_figures_are_medians_of_paired_ratios_and_their_geometric_mean():
+    results = report.Report({}, report.comparison_columns([JAX]), rehearsal=False)
+    ours = [1e-3, 2e-3, 8e-3]
+    results.add(measure.Measurement("a", "s", 10**7, {KCALL: ours, KCALL_INTO: ours, JAX: [8e-3, 2e-3, 64e-3]}))
+    results.add(measure.Measurement("b", "s", 10**7, {KCALL: [2], KCALL_INTO: [1], JAX: [4], LIMIT: [0.5]}))
+    rows = [line.split() for line in results.table().splitlines()]
+    assert ["a", "2000.0", "5.0", "-", "-", "8.00x"] in rows
+    assert ["geometric", "mean", "50%", "4.00x"] in rows
+
+
+def test_cpu_comparison(kbench, tmp_path):
+    plot = tmp_path / "plot.png"
+    status, table, data = kbench("--only", "^softmax$", "--sizes", "bf16:8x64", "--rounds", "2", "--plot", str(plot))
+    [softmax] = data["measurements"]
+    assert (status, softmax["bytes"], softmax["problems"]) == (0, 2 * 8 * 64 * 2, {})
+    assert [len(softmax["seconds"][name]) for name in (LIMIT, KCALL, KCALL_INTO, JAX)] == [2] * 4
+    assert f"{softmax['figures']['vs jax.jit']:.2f}x" in table
+    assert data["setup"]["hardware"] in table
+    assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+def test_scaling_runs_ten_times_the_rows(kbench, monkeypatch):
+    def clock(self, contender):  # kcall's calls give their results, and the limit's a checksum.
+        return math.prod(getattr(contender.run(), "shape", ()))
+
+    monkeypatch.setattr(cpu.Cpu, "seconds", clock)
+    status, _, data = kbench("--scaling", "--only", "axpy", "--sizes", "f32:4x16")
+    assert status == 0
+    assert data["geometric_means"]["f32:4x16"]["kcall growth"] == pytest.approx(10)
+
+
+def test_a_wrong_kernel_fails_the_run_untimed(kbench, monkeypatch):
+    op = kcall.jax.op
+    monkeypatch.setattr(kcall.jax, "op", lambda function: op(lambda x: -function(x)))
+    status, table, data = kbench("--only", "row_sum", "--sizes", str(SMALL))
+    assert (status, data["measurements"][0]["seconds"]) == (1, {})
+    assert "kcall could not be timed on row_sum f32:6x40: WrongResult" in table
+
+
+def test_rehearsal_on_cuda_gives_no_times(kbench, cuda):
+    status, table, data = kbench("--device", cuda, "--rehearse", "--only", "quantize", "--sizes", "f32:16384x4096")
+    [quantize] = data["measurements"]
+    assert (status, quantize["size"], quantize["seconds"]) == (0, "f32:8x128", {})
+    assert set(quantize["figures"].values()) == {None}
+    assert data["rehearsal"] and table.startswith("REHEARSAL")
+    assert "jax.jit could not be timed" in table  # The tests give JAX no GPU.
+
+
+def test_cuda_buffers_outgrow_l2(cuda):
+    device = Cuda(cuda, rehearse=False)
+    case = Case(WORKLOADS["row_sum"], Size("f32", 512, 1024))
+    assert device.buffer_sets(case) * case.operand_bytes >= 4 * device._l2_bytes
+    with pytest.raises(ValueError, match="too small to time"):
+        device.buffer_sets(Case(WORKLOADS["row_sum"], SMALL))
+
+
+def test_cuda_refuses_to_time_calls_that_synchronise(cuda, monkeypatch):
+    monkeypatch.setattr("kbench.cuda._HOLD_MICROSECONDS", [1000])
+    device = Cuda(cuda, rehearse=True)
+    with pytest.raises(RuntimeError, match="wait for the device"):
+        device.seconds(Contender(lambda: device._call("cuCtxSynchronize")))
+
+
+def test_asking_xla_for_its_stream():
+    assert xla_stream(jax.devices("cpu")[0], "cpu") == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--only", "matmul"], "matches none of axpy"),
+        (["--only", "("], "missing"),
+        (["--sizes", "f32:0x4"], "is not a size"),
+        (["--device", "tpu"], "--device must be"),
+        (["--rounds", "0"], "at least 1"),
+        (["--json", "/"], "cannot write"),
+        (["--plot", "plot.bmp"], "must end in"),
+    ],
+)
+def test_bad_usage(capsys, arguments, message):
+    with pytest.raises(SystemExit, match="2"):
+        cli.main(arguments)
+    assert message in capsys.readouterr().err
+
+
+def test_launcher_reports_a_missing_device():
+    run = subprocess.run(["kbench", "--device", "cuda:99"], capture_output=True, text=True)
+    assert (run.returncode, run.stdout) == (1, "")
+    assert run.stderr.startswith("kbench: error:")

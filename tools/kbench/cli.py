@@ -1,0 +1,131 @@
+"""Times kcall on memory-bound workloads, beside jax.jit, PyTorch and the memory limit.
+
+Every result is checked against an f64 reference before it is timed. The exit
+status is 1 if kcall failed or was wrong; a peer's failure is only reported.
+"""
+
+import argparse
+import contextlib
+import importlib.metadata
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import jax
+
+import kcall
+from kbench import measure, report
+from kbench.contenders import Device
+from kbench.cpu import Cpu
+from kbench.cuda import Cuda
+from kbench.workloads import WORKLOADS, Size, Workload
+
+_CPU_SIZES = ["f32:256x768", "f32:16384x1024", "bf16:16384x2048"]
+_CUDA_SIZES = ["f32:16384x4096", "bf16:16384x4096"]
+_SCALING_SIZE = "f32:16384x1024"
+_REHEARSAL_ROWS, _REHEARSAL_COLUMNS = 8, 128
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("kbench", description=__doc__, epilog=f"workloads: {', '.join(WORKLOADS)}")
+    add = parser.add_argument
+    add("--device", default="cpu", help="cpu (the default), cuda or cuda:N")
+    add("--only", default="", metavar="REGEX", help="the workloads whose names it matches")
+    defaults = f"on the CPU {' '.join(_CPU_SIZES)}; on a GPU {' '.join(_CUDA_SIZES)}; with --scaling {_SCALING_SIZE}"
+    add("--sizes", nargs="+", metavar="TYPE:ROWSxCOLUMNS", help=f"by default {defaults}")
+    add("--rounds", type=int, default=11, help="turns for each contender (default: %(default)s)")
+    add("--scaling", action="store_true", help=f"show how the time grows with {measure.SCALE} times the rows")
+    add("--rehearse", action="store_true", help="check everything on tiny sizes, and report no times")
+    add("--json", type=Path, metavar="FILE", help="write every time and figure, after each workload")
+    add("--plot", type=Path, metavar="FILE", help="draw the ratios as .png, .svg or .pdf; needs matplotlib")
+    return parser
+
+
+def _check(options: argparse.Namespace) -> None:
+    """Finds now what would otherwise spoil a long run at its end."""
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", options.device):
+        raise ValueError(f"--device must be cpu, cuda or cuda:N; got '{options.device}'")
+    if options.rounds < 1:
+        raise ValueError("--rounds must be at least 1")
+    for path in filter(None, (options.json, options.plot)):
+        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise ValueError(f"cannot write {path}")
+    if options.plot and options.plot.suffix not in (".png", ".svg", ".pdf"):
+        raise ValueError("--plot must end in .png, .svg or .pdf")
+    if options.plot and not _version("matplotlib"):
+        raise ValueError("--plot needs matplotlib")
+
+
+def _jobs(options: argparse.Namespace) -> list[tuple[Workload, Size]]:
+    workloads = [workload for name, workload in WORKLOADS.items() if re.search(options.only, name)]
+    if not workloads:
+        raise ValueError(f"'{options.only}' matches none of {', '.join(WORKLOADS)}")
+    defaults = [_SCALING_SIZE] if options.scaling else _CPU_SIZES if options.device == "cpu" else _CUDA_SIZES
+    sizes = [Size.parse(text) for text in options.sizes or defaults]
+    if options.rehearse:
+        sizes = [Size(dtype, min(r, _REHEARSAL_ROWS), min(c, _REHEARSAL_COLUMNS)) for dtype, r, c in sizes]
+    return [(workload, size) for size in dict.fromkeys(sizes) for workload in workloads]
+
+
+def _open(options: argparse.Namespace) -> Device:
+    if options.device == "cpu":
+        jax.config.update("jax_platforms", "cpu")
+        return Cpu()
+    # JAX would take most of the GPU's memory from the others.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    return Cuda(options.device, rehearse=options.rehearse)
+
+
+def _version(package: str) -> str | None:
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        return importlib.metadata.version(package)
+    return None
+
+
+def _with_progress(jobs: Sequence[tuple[Workload, Size]]) -> Iterator[tuple[Workload, Size]]:
+    """Draws a bar on a terminal, and writes a line for each job to a log."""
+    width = 30
+    erase, end = ("\r\x1b[K", "") if sys.stderr.isatty() else ("", "\n")
+    for done, (workload, size) in enumerate(jobs):
+        bar = ("#" * (width * done // len(jobs))).ljust(width)
+        print(f"{erase}[{bar}] {done + 1}/{len(jobs)} {workload.name} {size}", end=end, file=sys.stderr, flush=True)
+        yield workload, size
+    print(erase, end="", file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    try:
+        _check(options)
+        jobs = _jobs(options)
+    except (ValueError, re.error) as error:
+        parser.error(str(error))
+    try:
+        device = _open(options)
+    except (ValueError, RuntimeError) as error:
+        print(f"kbench: error: {error}", file=sys.stderr)
+        return 1
+
+    setup = {
+        "hardware": device.hardware,
+        "software": f"kcall {kcall.__version__}, JAX {jax.__version__}, PyTorch {_version('torch') or 'absent'}",
+        "limit": device.limit_description,
+    }
+    columns = report.scaling_columns() if options.scaling else report.comparison_columns(device.peers())
+    results = report.Report(setup, columns, rehearsal=options.rehearse)
+    run = measure.scale if options.scaling else measure.compare
+    try:
+        for workload, size in _with_progress(jobs):
+            results.add(run(workload, size, device, 1 if options.rehearse else options.rounds))
+            if options.json:
+                results.write_json(options.json)
+    except KeyboardInterrupt:
+        print("\nkbench: interrupted; the report has the workloads that were finished", file=sys.stderr)
+    print(results.table(), flush=True)
+    if options.plot and results.measurements:
+        results.write_plot(options.plot)
+    failed = any(m.problems.keys() - device.peers() for m in results.measurements)
+    return 1 if failed or len(results.measurements) < len(jobs) else 0

@@ -1,0 +1,82 @@
+"""The ways to run a case. Each is checked against the case's answers before anyone can time it."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import jax
+
+import kcall
+import kcall.jax
+from kbench.case import Buffers, Case
+
+LIMIT = "limit"
+KCALL_INTO = "kcall out="
+KCALL = "kcall"
+JAX = "jax.jit"
+TORCH = "torch"
+TORCH_COMPILE = "torch.compile"
+
+
+class Contender(NamedTuple):
+    run: Callable[[], object]  # Each call takes the next set of buffers.
+    stream: int = 0  # Where it queues its work on a GPU.
+
+
+class Device(Protocol):
+    """What differs between timing on the CPU and on a GPU."""
+
+    name: str
+    target: str
+    hardware: str
+    limit_description: str
+
+    def buffer_sets(self, case: Case) -> int:
+        """How many copies of the case's data the contenders must rotate through."""
+
+    def limits(self, case: Case, sets: Sequence[Buffers]) -> list[Contender]:
+        """Ways to move the case's bytes and compute nothing. The fastest is the limit."""
+
+    def peers(self) -> dict[str, "Peer"]: ...
+
+    def seconds(self, contender: Contender) -> float:
+        """Gives the contender a turn, and returns the time of one call."""
+
+
+Peer = Callable[[Case, Sequence[Buffers]], Contender]
+
+
+def rotate(function: Callable[..., object], arguments: Sequence[Sequence[Any]]) -> Callable[[], object]:
+    cycle = itertools.cycle(arguments)
+    return lambda: function(*next(cycle))
+
+
+def with_kcall(case: Case, sets: Sequence[Buffers], target: str) -> dict[str, Contender]:
+    types = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in case.operands]
+    program = kcall.jax.op(case.workload.function).compile(*types, targets=[target])
+    into = rotate(lambda operands, results: program(*operands, out=results), sets)
+    allocating = rotate(program, [buffers.operands for buffers in sets])
+    for run in (into, allocating):
+        case.check([result.numpy() for result in jax.tree.leaves(run())])
+    return {KCALL_INTO: Contender(into), KCALL: Contender(allocating)}
+
+
+def with_jax(case: Case, sets: Sequence[Buffers]) -> Contender:
+    arrays = [[jax.numpy.from_dlpack(x) for x in buffers.operands] for buffers in sets]
+    run = rotate(jax.jit(case.workload.function), arrays)
+    case.check(jax.device_get(jax.tree.leaves(run())))
+    return Contender(run)
+
+
+def with_torch(case: Case, sets: Sequence[Buffers], *, compiled: bool = False) -> Contender:
+    import torch
+
+    from kbench.torch_workloads import FUNCTIONS
+
+    function = FUNCTIONS[case.workload.name]
+    if compiled:
+        torch.compiler.reset()  # After a few sizes, it would give up compiling.
+        function = torch.compile(function, dynamic=False, fullgraph=True)
+    run = rotate(function, [[torch.from_dlpack(x) for x in buffers.operands] for buffers in sets])
+    case.check([kcall.from_dlpack(result.cpu()).numpy() for result in jax.tree.leaves(run())])
+    return Contender(run)
