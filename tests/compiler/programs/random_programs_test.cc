@@ -32,6 +32,22 @@ std::string RandomCpuLevel(Random& random) {
   return std::string(levels[random.OneIn(2) ? 0 : random.Below(levels.size())]);
 }
 
+void ExpectRightResults(const Runner& runner, const Module& module,
+                        const Tensors& operands) {
+  SCOPED_TRACE("the first operand is [" + absl::StrJoin(operands[0].dims, ",") +
+               "]");
+  const Tensors want = Interpret(module, operands);
+  const auto got = runner.Run(operands, Placement::kAligned);
+  const auto unaligned = runner.Run(operands, Placement::kUnaligned);
+  const auto in_place = runner.Run(operands, Placement::kInPlace);
+  for (int i = 0; i < want.size(); ++i) {
+    ASSERT_EQ(Mismatch(got[i], want[i]), "") << "result " << i;
+    const Tensor same = Tensor::FromBytes(want[i].dtype, want[i].dims, got[i]);
+    ASSERT_EQ(Mismatch(unaligned[i], same), "") << "unaligned result " << i;
+    ASSERT_EQ(Mismatch(in_place[i], same), "") << "in-place result " << i;
+  }
+}
+
 void Check(uint64_t seed, bool on_gpu) {
   Random random(seed);
   const ScheduleOptions options = RandomOptions(random);
@@ -43,20 +59,8 @@ void Check(uint64_t seed, bool on_gpu) {
   try {
     const Runner runner(RandomModule(seed), target, options);
     for (int round = 0; round < (module.symbols.empty() ? 1 : 3); ++round) {
-      const Tensors operands = RandomOperands(module, seed * 3 + round);
-      const Tensors want = Interpret(module, operands);
-      const std::vector<std::string> got = runner.Run(operands);
-      const std::vector<std::string> unaligned = runner.Run(operands, false);
-      for (int i = 0; i < want.size(); ++i) {
-        SCOPED_TRACE(absl::StrCat("result ", i, " for a first operand of [",
-                                  absl::StrJoin(operands[0].dims, ","), "]"));
-        ASSERT_EQ(Mismatch(got[i], want[i]), "");
-        ASSERT_EQ(
-            Mismatch(unaligned[i],
-                     Tensor::FromBytes(want[i].dtype, want[i].dims, got[i])),
-            "")
-            << "alignment changed the result";
-      }
+      ExpectRightResults(runner, module,
+                         RandomOperands(module, seed * 3 + round));
     }
   } catch (const std::exception& error) {
     FAIL() << error.what();

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
@@ -114,31 +115,50 @@ Runner::Runner(Module module, const std::string& target,
                      options)) {}
 
 std::vector<std::string> Runner::Run(const reference::Tensors& operands,
-                                     bool aligned) const {
+                                     Placement placement) const {
+  const bool aligned = placement != Placement::kUnaligned;
   std::vector<Guarded> memory;
   memory.reserve(operands.size() + results_.size());
   std::vector<DLTensor> inputs;
   for (const reference::Tensor& operand : operands) {
     inputs.push_back(memory.emplace_back(operand, device_, aligned).tensor());
   }
+
+  std::vector<size_t> homes;  // Of the results, in `memory`.
+  const auto is_home = [&](size_t i) {
+    return std::ranges::count(homes, i) > 0;
+  };
+  const auto may_take = [&](size_t operand) {
+    return placement == Placement::kInPlace && !is_home(operand) &&
+           kcall_program_runs_in_place(program_.get(), device_.device_type,
+                                       homes.size(), operand);
+  };
+  std::vector<reference::Ints> shapes = program_.ResultShapes(inputs);
   std::vector<DLTensor> outputs;
-  for (const reference::Ints& dims : program_.ResultShapes(inputs)) {
+  for (reference::Ints& dims : shapes) {
     const DType dtype = results_[outputs.size()].type.dtype;
-    const reference::Tensor stale(dtype, dims,
-                                  {dtype == DType::kBool ? 1 : 90.0L});
-    outputs.push_back(memory.emplace_back(stale, device_, aligned).tensor());
+    size_t home = 0;
+    while (home < operands.size() && !may_take(home)) ++home;
+    if (home == operands.size()) {
+      home = memory.size();
+      const reference::Element stale{dtype == DType::kBool ? 1 : 96.0L};
+      memory.emplace_back(reference::Tensor(dtype, dims, stale), device_,
+                          aligned);
+    }
+    homes.push_back(home);
+    outputs.push_back({memory[home].tensor().data, device_,
+                       static_cast<int32_t>(dims.size()), ToDLPack(dtype),
+                       dims.data()});
   }
   program_.RunInto(inputs, outputs, {.device = device_});
 
-  std::vector<std::string> results;
-  for (int i = 0; i < memory.size(); ++i) {
-    std::string bytes = memory[i].Read();
-    if (i >= operands.size()) {
-      results.push_back(std::move(bytes));
-    } else if (bytes != operands[i].ToBytes()) {
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (!is_home(i) && memory[i].Read() != operands[i].ToBytes()) {
       throw std::runtime_error("the program wrote to an operand");
     }
   }
+  std::vector<std::string> results;
+  for (size_t home : homes) results.push_back(memory[home].Read());
   return results;
 }
 

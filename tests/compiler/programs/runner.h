@@ -14,6 +14,12 @@
 
 namespace kcall::testing {
 
+enum class Placement {
+  kAligned,
+  kUnaligned,  // Aligned only to the elements.
+  kInPlace,    // Results go over operands wherever the program allows it.
+};
+
 // Throws what the compiler or the runtime refuses.
 class Runner {
  public:
@@ -21,10 +27,9 @@ class Runner {
   Runner(Module module, const std::string& target,
          const ScheduleOptions& options = {});
 
-  // Gives each result's bytes. Unless `aligned`, tensors are aligned only to
-  // their elements.
+  // Gives each result's bytes.
   std::vector<std::string> Run(const reference::Tensors& operands,
-                               bool aligned = true) const;
+                               Placement placement) const;
 
  private:
   DLDevice device_;

@@ -49,51 +49,43 @@ bool IsDrawn(const OpInfo& info, DType dtype) {
 }  // namespace
 
 Graph Generator::Program(Random& random, const Shape& symbols) {
-  Generator g(random, symbols, random.OneIn(8) ? 12000 : 2000, 0);
+  const bool fusable = random.OneIn(3);
+  Generator g(random, symbols, random.OneIn(fusable ? 2 : 8) ? 12000 : 2000, 0);
   Shape dims = symbols;
-  for (int rank = random.Pick({0, 1, 2, 2, 2, 2, 3, 3, 4});
-       dims.size() < rank;) {
+  const int rank = fusable ? random.Pick({2, 2, 2, 3})
+                           : random.Pick({0, 1, 2, 2, 2, 2, 3, 3, 4});
+  while (dims.size() < rank) {
     dims.push_back(g.AnyDim());
-    if (!g.Fits(dims)) dims.back() = random.Pick({1, 2});
+    if (fusable) dims.back() = random.Pick({8, 16, 24, 37, 64, 130, 256, 1024});
+    if (!g.Fits(dims)) dims.back() = random.Pick({1, 2, 8});
   }
   g.pool_ = g.unused_ = {g.b_.Parameter({g.AnyDType(), dims})};
-  g.Grow(random.Between(1, 12));
+  g.Grow(random.Between(1, 12), fusable);
   Values results = g.unused_;
   if (results.empty() || random.OneIn(3)) results.push_back(g.Recent());
   return std::move(g.b_).Finish(results);
 }
 
-void Generator::Grow(int steps) {
+Generator::Step Generator::AnyStep(bool fusable) {
   using G = Generator;
+  if (fusable || random_.OneIn(2)) {
+    return random_.Pick({&G::Arithmetic, &G::Arithmetic, &G::Arithmetic,
+                         &G::Arithmetic, &G::Retype, &G::Normalize,
+                         &G::Normalize, &G::Reduce, &G::Reduce, &G::Permute,
+                         random_.Pick({&G::Argmax, &G::Cumulative, &G::Dot})});
+  }
+  return random_.Pick({&G::Broadcast, &G::Reshape, &G::Permute, &G::Slice,
+                       &G::Concatenate, &G::Pad, &G::DynamicSlice,
+                       &G::GatherOrScatter, &G::GatherOrScatter, &G::Window,
+                       &G::Cumulative, &G::Dot, &G::While, &G::Case});
+}
+
+void Generator::Grow(int steps, bool fusable) {
   for (; steps > 0; --steps) {
-    const auto step = random_.Pick({&G::Arithmetic,
-                                    &G::Arithmetic,
-                                    &G::Arithmetic,
-                                    &G::Arithmetic,
-                                    &G::Arithmetic,
-                                    &G::Arithmetic,
-                                    &G::Retype,
-                                    &G::Retype,
-                                    &G::Broadcast,
-                                    &G::Reshape,
-                                    &G::Permute,
-                                    &G::Permute,
-                                    &G::Slice,
-                                    &G::Concatenate,
-                                    &G::Pad,
-                                    &G::DynamicSlice,
-                                    &G::GatherOrScatter,
-                                    &G::GatherOrScatter,
-                                    &G::Reduce,
-                                    &G::Reduce,
-                                    &G::Normalize,
-                                    &G::Normalize,
-                                    &G::Argmax,
-                                    &G::Window,
-                                    &G::Cumulative,
-                                    &G::Dot,
-                                    random_.OneIn(2) ? &G::While : &G::Case});
-    const Value x = Recent();
+    const Step step = AnyStep(fusable);
+    Value x = Recent();
+    if (fusable && x.rank() < pool_[0].rank() && !random_.OneIn(4))
+      x = pool_[0];
     for (Value result : (this->*step)(x)) {
       if (!Fits(result.dims())) continue;
       std::erase(unused_, x);
@@ -230,7 +222,7 @@ Region Generator::Body(const Values& arguments,
     g.pool_.push_back(g.b_.Parameter(argument.type()));
   }
   const Values parameters = g.pool_;
-  g.Grow(random_.Between(0, 4));
+  g.Grow(random_.Between(0, 4), false);
   Values values;
   for (const TensorType& type : results) {
     const Value own = parameters[values.size()];

@@ -20,6 +20,8 @@ class Generator {
   static reference::Symbols LargestSymbols() { return {{0, 9}, {1, 40}}; }
 
  private:
+  using Step = Values (Generator::*)(Value);
+
   struct Reducer {
     Region region;
     Values inputs;
@@ -36,7 +38,9 @@ class Generator {
         depth_(depth) {}
 
   // generator.cc: values, elementwise ops and control flow.
-  void Grow(int steps);
+  // Ops that are `fusable` make large kernels, where others make many.
+  Step AnyStep(bool fusable);
+  void Grow(int steps, bool fusable);
   bool Fits(const Shape& dims, int times_budget = 1) const;
   DType AnyDType();
   Expr AnyDim();

@@ -15,14 +15,15 @@ Module RandomModule(uint64_t seed) {
   Random random(seed);
   Module module;
   module.name = absl::StrCat("seed_", seed);
+  const int minimum = random.OneIn(4) ? 0 : 1;
   Shape symbols;
-  if (random.OneIn(3)) symbols.push_back(Expr::Symbol(0, "b", 1));
+  if (random.OneIn(3)) symbols.push_back(Expr::Symbol(0, "b", minimum));
   if (!symbols.empty() && random.OneIn(2)) {
-    symbols.push_back(Expr::Symbol(1, "n", 1));
+    symbols.push_back(Expr::Symbol(1, "n", minimum));
   }
   for (int axis = 0; axis < symbols.size(); ++axis) {
     module.symbols.push_back({symbols[axis], 0, axis});
-    module.assertions.push_back({symbols[axis] - 1, "a dimension is empty"});
+    module.assertions.push_back({symbols[axis] - minimum, "too small"});
   }
   module.graph = Generator::Program(random, symbols);
   for (Value parameter : module.graph.parameters) {
@@ -37,8 +38,10 @@ Module RandomModule(uint64_t seed) {
 reference::Tensors RandomOperands(const Module& module, uint64_t seed) {
   Random random(~seed);
   reference::Symbols symbols = Generator::LargestSymbols();
-  for (auto& [id, value] : symbols) {
-    value = random.Pick<int64_t>({1, value, value,
+  for (const SymbolDefinition& definition : module.symbols) {
+    const Atom& symbol = *definition.symbol.AsAtom();
+    int64_t& value = symbols[symbol.id];
+    value = random.Pick<int64_t>({symbol.a.constant(), value, value,
                                   random.Between(2, static_cast<int>(value)),
                                   random.Between(1, 4)});
   }
