@@ -12,3 +12,11 @@ if(KCALL_BUILD_COMPILER)
     KCALL_LIBRARY_FILE="$<TARGET_FILE:kcall>")
   add_dependencies(custom_call_test example_files scale_library)
 endif()
+
+if(TARGET kcall_pjrt)
+  kcall_test(pjrt_api_test CUDA SOURCES pjrt/api_test.cc
+             DEPS kcall_pjrt_header ${CMAKE_DL_LIBS})
+  target_compile_definitions(pjrt_api_test PRIVATE
+    KCALL_PJRT_PLUGIN="$<TARGET_FILE:kcall_pjrt>")
+  add_dependencies(pjrt_api_test kcall_pjrt kcall_sim)
+endif()

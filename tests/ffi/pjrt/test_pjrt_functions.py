@@ -1,6 +1,7 @@
 """JAX's library on the plugin, against XLA:CPU. Each group is one program, since compiling is most of the time."""
 
 import functools
+import inspect
 
 import jax
 import jax.numpy as jnp
@@ -26,24 +27,24 @@ INPUTS = {
 }
 
 
+def call(function, names, inputs):
+    return function(*(inputs[name] for name in names))
+
+
 def each(module, names, arguments):
     """Calls of the named functions, on the named inputs."""
     return {
-        f"{module.__name__}.{name}": lambda a, f=getattr(module, name): f(*(a[each] for each in arguments.split()))
+        f"{module.__name__}.{name}": functools.partial(call, getattr(module, name), arguments.split())
         for name in names.split()
     }
 
 
 def calls(module, **cases):
     """Calls that need more than inputs. A case is given the function, and the inputs that its parameters name."""
-
-    def call(function, case, inputs):
-        return case(function, *(inputs[name] for name in case.__code__.co_varnames[1 : case.__code__.co_argcount]))
-
-    return {
-        f"{module.__name__}.{name}": functools.partial(call, getattr(module, name), case)
-        for name, case in cases.items()
+    bound = {
+        f"{module.__name__}.{name}": functools.partial(case, getattr(module, name)) for name, case in cases.items()
     }
+    return {name: functools.partial(call, case, inspect.signature(case).parameters) for name, case in bound.items()}
 
 
 LIBRARY = {
@@ -182,7 +183,7 @@ GROUPS = LIBRARY | LANGUAGE
 
 def run(group, device):
     inputs = jax.device_put(INPUTS, device)
-    results = jax.jit(lambda inputs: {name: call(inputs) for name, call in GROUPS[group].items()})(inputs)
+    results = jax.jit(lambda inputs: {name: case(inputs) for name, case in GROUPS[group].items()})(inputs)
     assert {leaf.device for leaf in jax.tree.leaves(results)} == {device}
     return jax.device_get(results)
 
