@@ -75,8 +75,8 @@ std::unique_ptr<Buffer> Buffer::FromHost(Device& device, DLDataType dtype,
 
 std::shared_ptr<Completion> Buffer::ToHost(HostArray to) const {
   const Contents from = contents();
-  // The runtime waits for a GPU's stream before it copies.
-  const bool is_brief = bytes() <= kBriefBytes && from.written->IsReady();
+  // A copy from a GPU waits for all that its stream holds.
+  const bool is_brief = device_.is_cpu() && bytes() <= kBriefBytes;
   return device_.Submit(
       [&device = device_, from, to = std::move(to)] {
         from.written->ThrowIfFailed();

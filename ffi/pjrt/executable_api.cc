@@ -1,5 +1,6 @@
 // PJRT's entry points for compiling and running.
 
+#include <atomic>
 #include <optional>
 #include <string>
 #include <utility>

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jax._src import config, xla_bridge
 from jax._src.interpreters import mlir
-from jax._src.lib import xla_client
+from jaxlib import xla_client
 
 _PLATFORM = "kcall"
 
@@ -36,6 +36,7 @@ def _load() -> None:
     # JAX marks arguments as donated only for the platforms in this list.
     mlir._platforms_with_donation.append(_PLATFORM)
     atexit.register(_finish_work)
+    os.register_at_fork(after_in_child=lambda: atexit.unregister(_finish_work))  # A child has no worker threads.
 
 
 def _finish_work() -> None:

@@ -11,7 +11,13 @@ import numpy as np
 
 
 class MallocInfo(ctypes.Structure):
-    _fields_ = tuple((f"field{i}", ctypes.c_size_t) for i in range(10))
+    _fields_ = (
+        ("before", ctypes.c_size_t * 4),
+        ("mapped", ctypes.c_size_t),
+        ("between", ctypes.c_size_t * 2),
+        ("allocated", ctypes.c_size_t),
+        ("after", ctypes.c_size_t * 2),
+    )
 
 
 def in_use():
@@ -19,7 +25,7 @@ def in_use():
     mallinfo = ctypes.CDLL(None).mallinfo2
     mallinfo.restype = MallocInfo
     heap = mallinfo()
-    counts = {"heap": heap.field4 + heap.field7}  # Mapped blocks, and all others.
+    counts = {"heap": heap.mapped + heap.allocated}
     if jax.devices()[0].device_kind.startswith("sm_"):
         live_count = getattr(ctypes.CDLL("libcuda.so.1"), "cuSimLiveCount", None)
         counts |= {kind: live_count(kind.encode()) for kind in ("allocations", "events") if live_count}

@@ -24,9 +24,10 @@ def test_training_gives_xlas_losses(python, kind, xla_losses):
 
 def test_10000_steps_leak_nothing(python, kind):
     steps = 10_000
-    growth = python(HERE / "steps.py", steps, JAX_PLATFORMS="kcall", KCALL_DEVICE=kind)
+    exact = "glibc.malloc.tcache_count=0"  # Free blocks in a thread's cache count as in use.
+    growth = python(HERE / "steps.py", steps, JAX_PLATFORMS="kcall", KCALL_DEVICE=kind, GLIBC_TUNABLES=exact)
     # The least that malloc hands out is 32 bytes, and one step in ten reads its loss.
-    assert growth.pop("heap") < 3 * steps
+    assert growth.pop("heap") < steps
     assert all(count <= 0 for count in growth.values()), growth
 
 
