@@ -121,7 +121,6 @@ std::optional<Value> DecomposeOp(Builder& b, const Node& node,
     case Op::kIsNegInf:
       return equals(x, -kInfinity);
     case Op::kBitcast:
-      if (IsComplex(x.dtype()) || IsComplex(node.type().dtype)) break;
       if (node.type().rank() > x.rank()) return SplitBits(b, x, node.type());
       if (node.type().rank() < x.rank()) return JoinBits(b, x, node.type());
       break;

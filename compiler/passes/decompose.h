@@ -11,8 +11,8 @@ namespace kcall {
 // other reduction. Narrow floats are multiplied and added in f32.
 Graph DecomposeDots(const Graph& graph);
 
-// Removes clamp, square, the tests for infinity, and bitcasts between real or
-// integer types of different widths.
+// Removes clamp, square, the tests for infinity, and bitcasts between widths.
+// No type may be complex.
 Graph DecomposeElementwise(const Graph& graph);
 
 }  // namespace kcall

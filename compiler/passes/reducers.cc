@@ -7,6 +7,38 @@
 #include "compiler/passes/simplify.h"
 
 namespace kcall {
+namespace {
+
+// Applies a reducer in a scratch graph, where whatever is constant folds.
+class Trial {
+ public:
+  Trial(const Graph& reducer, const Values& real_inits) : reducer_(reducer) {
+    for (Value init : real_inits) {
+      const std::optional<Scalar> constant = SplatValue(init);
+      inits.push_back(constant ? b_.Splat(*constant)
+                               : b_.Parameter(init.type()));
+    }
+  }
+
+  Values Sample(int value) {
+    Values values;
+    for (Value init : inits) values.push_back(b_.SplatLike(init, value));
+    return values;
+  }
+
+  Values Combine(Values first, const Values& second) {
+    first.insert(first.end(), second.begin(), second.end());
+    return FoldScalarRegion(b_, reducer_, first);
+  }
+
+  Values inits;
+
+ private:
+  const Graph& reducer_;
+  Builder b_;
+};
+
+}  // namespace
 
 std::optional<Op> CommutativeOp(const Graph& reducer) {
   const Value result = reducer.results[0];
@@ -20,16 +52,24 @@ std::optional<Op> CommutativeOp(const Graph& reducer) {
 
 bool AreRepeatable(const Graph& reducer, const Values& inits) {
   if (!IsScalarRegion(reducer)) return false;
-  Builder scratch;
-  Values values;
-  for (Value init : inits) {
-    const std::optional<Scalar> constant = SplatValue(init);
-    values.push_back(constant ? scratch.Splat(*constant)
-                              : scratch.Parameter(init.type()));
-  }
-  Values twice = values;
-  twice.insert(twice.end(), values.begin(), values.end());
-  return FoldScalarRegion(scratch, reducer, twice) == values;
+  Trial trial(reducer, inits);
+  return trial.Combine(trial.inits, trial.inits) == trial.inits;
+}
+
+bool GroupingMatters(const Graph& reducer, const Values& inits,
+                     bool inits_last) {
+  if (CommutativeOp(reducer)) return false;
+  Trial t(reducer, inits);
+  const Values x = t.Sample(2);
+  const Values y = t.Sample(3);
+  const Values z = t.Sample(1);
+  const Values left = t.Combine(t.Combine(t.Combine(t.inits, x), y), z);
+  const Values right = inits_last
+                           ? t.Combine(x, t.Combine(y, t.Combine(z, t.inits)))
+                           : t.Combine(t.inits, t.Combine(x, t.Combine(y, z)));
+  return !std::ranges::equal(left, right, [](Value a, Value b) {
+    return a == b || !SplatValue(a) || !SplatValue(b);
+  });
 }
 
 }  // namespace kcall

@@ -20,6 +20,12 @@ std::optional<Op> CommutativeOp(const Graph& reducer);
 // Whether combining `inits` with themselves is known to give them back.
 bool AreRepeatable(const Graph& reducer, const Values& inits);
 
+// Whether a sample shows that a fold from the right, with the inits first or
+// last, differs from one from the left. StableHLO asks for an associative
+// reducer, but a window can keep the order of any other. Needs a scalar region.
+bool GroupingMatters(const Graph& reducer, const Values& inits,
+                     bool inits_last);
+
 }  // namespace kcall
 
 #endif  // KCALL_COMPILER_PASSES_REDUCERS_H_

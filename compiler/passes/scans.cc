@@ -55,9 +55,9 @@ std::optional<Values> RecognizeScan(Builder& b, const Node& node,
   if (node.op != Op::kReduceWindow) return std::nullopt;
   const size_t count = node.types.size();
   const std::optional<Direction> direction = CumulativeDirection(node);
-  if (!direction ||
-      !AreRepeatable(*node.regions[0],
-                     Values(operands.begin() + count, operands.end()))) {
+  const Values inits(operands.begin() + count, operands.end());
+  if (!direction || !AreRepeatable(*node.regions[0], inits) ||
+      GroupingMatters(*node.regions[0], inits, direction->backwards)) {
     return std::nullopt;
   }
   const Axes reversed = direction->backwards ? Axes{direction->axis} : Axes{};

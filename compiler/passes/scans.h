@@ -10,7 +10,8 @@ namespace kcall {
 
 // Turns each cumulative reduce_window into a scan, between two reverses if it
 // runs backwards. A window sees its inits once more for each element of
-// padding, so it stays a window if that could matter.
+// padding, so it stays a window if that could matter, or if its reducer is seen
+// not to be associative.
 Graph RecognizeScans(const Graph& graph);
 
 }  // namespace kcall

@@ -106,6 +106,19 @@ TEST_F(Reductions, CumulativeWindowsBecomeScans) {
             "reduce_window f32[n]");
 }
 
+TEST_F(Reductions, AWindowKeepsTheOrderOfAReducerThatIsNotAssociative) {
+  const Region subtract = BinaryRegion(Op::kSubtract, DType::kF32);
+  EXPECT_EQ(Canonical({Cumulative(subtract, Input({n}), Constant(0), false)}),
+            "reduce_window f32[n]");
+  // Backwards, the padding comes after the elements.
+  const Region last = MakeRegion(
+      {kF32, kF32}, [](Builder&, const Values& p) { return Values{p[1]}; });
+  EXPECT_EQ(Canonical({Cumulative(last, Input({n}), Constant(0), false)}),
+            "scan f32[n]");
+  EXPECT_EQ(Canonical({Cumulative(last, Input({n}), Constant(0), true)}),
+            "reduce_window f32[n]");
+}
+
 TEST_F(Reductions, ADotWalksItsMatrixInOrder) {
   const auto dot = [&](Value lhs, Value rhs, int lhs_axis) {
     return Canonical({b.Add(Op::kDot, {lhs, rhs}, {DType::kF32, {6}},

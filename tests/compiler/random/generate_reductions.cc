@@ -105,6 +105,9 @@ Generator::Reducer Generator::AnyReducer(Value x) {
   if (!IsComplex(dtype) && random_.OneIn(10)) {
     return {MakeRegion({dtype}, LastNonZero), {x}, {scalar(0)}};
   }
+  if (IsInteger(dtype) && random_.OneIn(10)) {
+    return {BinaryRegion(Op::kSubtract, dtype), {x}, {scalar(0)}};
+  }
   const Reducer first = PlainReducer(x);
   if (!random_.OneIn(6)) return first;
   const Reducer second = PlainReducer(Like({AnyDType(), x.dims()}));
