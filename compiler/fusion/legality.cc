@@ -75,7 +75,8 @@ bool ReadsOwnLine(const Read& read, const Space& space) {
   const Expr along = Expr::Variable(2, space.length);
   const Expr inner = Expr::Variable(3, space.inner);
   const Expr element = (outer * space.length + along) * space.inner + inner;
-  return read.position && read.At(element) == outer * space.inner + inner;
+  return read.position &&
+         AtPosition(*read.position, element) == outer * space.inner + inner;
 }
 
 absl::Status CheckRead(const Member& reader, const Read& read,

@@ -258,6 +258,10 @@ class StageFinder {
     for (int i = 0; i < node.operands.size(); ++i) {
       const std::optional<IndexMap> map =
           index ? MapToOperand(node, i, *index) : std::nullopt;
+      if (map) {
+        stage.seams.insert(stage.seams.end(), map->margins.begin(),
+                           map->margins.end());
+      }
       Visit(node.operands[i], map ? std::optional(map->index) : std::nullopt,
             conditional || !map || !map->margins.empty(), stage, visited);
     }
@@ -287,9 +291,9 @@ class StageFinder {
 
 }  // namespace
 
-Expr Read::At(const Expr& stage_position) const {
-  return Substitute(*position, [&](const Atom& atom) {
-    return atom.has_variables ? std::optional(stage_position) : std::nullopt;
+Expr AtPosition(const Expr& e, const Expr& position) {
+  return Substitute(e, [&](const Atom& atom) {
+    return atom.has_variables ? std::optional(position) : std::nullopt;
   });
 }
 

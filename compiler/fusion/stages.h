@@ -24,9 +24,6 @@ struct Read {
   // Whether each of the stage's elements reads its own counterpart.
   bool aligned = false;
 
-  // `position`, which must be known, where the stage's is `stage_position`.
-  Expr At(const Expr& stage_position) const;
-
   bool operator==(const Read&) const = default;
 };
 
@@ -47,6 +44,8 @@ struct Stage {
   Shape dims;
   Expr position;  // A variable over `dims`, in row-major order.
   std::vector<Read> reads;
+  // The margins of its pads and concatenates, in terms of `position`.
+  std::vector<Expr> seams;
 
   // Of the stage with what is inlined in it: about how many instructions an
   // element takes, and the sizes of the tensors that it indexes.
@@ -61,6 +60,9 @@ struct Stage {
 
   bool has_line_results() const { return per_line || kind == Kind::kReduce; }
 };
+
+// An expression in a stage's position, where that is `position`.
+Expr AtPosition(const Expr& e, const Expr& position);
 
 // In the graph's order.
 std::vector<Stage> FindStages(const Graph& graph);

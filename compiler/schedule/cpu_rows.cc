@@ -214,7 +214,7 @@ class CpuRows {
                [&](const Expr& vector) {
                  Site site = SiteAt(line, vector, lanes);
                  Prefetch(plan, site);
-                 visit(site);
+                 site.AroundSeams(at_.element(), visit);
                });
     if (!plan.is_empty()) OnTail(line, lanes, visit);
     sweep.Finish();

@@ -45,7 +45,7 @@ void EmitSquare(KernelEmitter& emitter, const Transposition& transposition,
     sites.push_back(tiles.SiteAt(row + i, column + lane, side));
   }
   for (const Read& read : transposition.reads) {
-    const Expr position = read.At(tiles.position());
+    const Expr position = AtPosition(*read.position, tiles.position());
     Regs columns;
     for (int i = 0; i < side; ++i) {
       Site site = tiles.SiteAt(row + lane, column + i, side);

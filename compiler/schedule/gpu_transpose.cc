@@ -55,7 +55,8 @@ class GpuTranspose {
       for (int i = 0; i < shared.size(); ++i) {
         const Read& read = transposition_.reads[i];
         const Reg value =
-            Splat(site.Load(read.source, read.At(position)), lanes_in);
+            Splat(site.Load(read.source, AtPosition(*read.position, position)),
+                  lanes_in);
         site.Write(*shared[i], slot, ToSlot(value));
       }
     });
@@ -64,7 +65,7 @@ class GpuTranspose {
       for (int i = 0; i < shared.size(); ++i) {
         const Read& read = transposition_.reads[i];
         site.Provide(
-            read.source, read.At(position),
+            read.source, AtPosition(*read.position, position),
             FromSlot(site.Read(*shared[i], slot), read.source.dtype()));
       }
       ComputeAndStore(site, position);

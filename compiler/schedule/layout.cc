@@ -57,7 +57,7 @@ Transposition TransposedAlong(const Shape& dims, int axis,
   Transposition found{dims, axis};
   for (const Read& read : reads) {
     if (read.conditional || found.reads.size() == kMaxTransposedReads) continue;
-    const Expr position = read.At(Linearize(index, dims));
+    const Expr position = AtPosition(*read.position, Linearize(index, dims));
     if (!Has(position - index[axis], index[axis]) &&
         Has(position, index.back()) &&
         Has(position - index.back(), index.back())) {
@@ -107,7 +107,8 @@ Expr PlainRowLength(const Fusion& fusion) {
       const Expr row = Expr::Variable(0, Product(dims.first(axis)));
       const Expr column = Expr::Variable(1, length);
       if (std::ranges::none_of(reads, [&](const Read& read) {
-            return DividesBy(read.At(row * length + column), column);
+            return DividesBy(AtPosition(*read.position, row * length + column),
+                             column);
           })) {
         return length;
       }

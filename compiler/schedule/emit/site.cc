@@ -41,9 +41,46 @@ Expr Site::Resolve(const Expr& e) const {
       }));
 }
 
+Expr Site::InLane(const Expr& resolved, int lane) const {
+  const Atom* variable = emitter_->indices().Lane(lanes_).AsAtom();
+  return Substitute(resolved, [&](const Atom& atom) {
+    return &atom == variable ? std::optional<Expr>(lane) : std::nullopt;
+  });
+}
+
 Reg Site::Holds(const Expr& margin) const {
   if (IsNonNegative(margin)) return {};
-  return emitter_->indices().Holds(Resolve(margin), lanes_);
+  const Expr resolved = Resolve(margin);
+  return emitter_->indices().Holds(
+      uniform_margins_.contains(resolved) ? InLane(resolved, 0) : resolved,
+      lanes_);
+}
+
+void Site::AroundSeams(const Expr& position,
+                       absl::FunctionRef<void(Site&)> body) {
+  IndexEmitter& indices = emitter_->indices();
+  const Expr lane = indices.Lane(lanes_);
+  Site usual = Inner(lanes_);
+  Reg undivided;
+  for (const Stage& stage : emitter_->fusion().stages) {
+    if (stage.per_line) continue;
+    for (const Expr& seam : stage.seams) {
+      const Expr margin = Resolve(AtPosition(seam, position));
+      const bool monotonic = !indices.VariesByLane(margin - lane) ||
+                             !indices.VariesByLane(margin + lane);
+      if (!monotonic || IsNonNegative(AtPosition(seam, position)) ||
+          !indices.VariesByLane(FloorDiv(margin, lanes_)) ||
+          !usual.uniform_margins_.insert(margin).second) {
+        continue;
+      }
+      const Reg first = indices.Emit(InLane(margin, 0));
+      const Reg last = indices.Emit(InLane(margin, lanes_ - 1));
+      undivided = Both(undivided, (first ^ last) >= 0);
+    }
+  }
+  if (!undivided) return body(*this);
+  Site rare = Inner(lanes_);
+  emitter_->builder().If(undivided, [&] { body(usual); }, [&] { body(rare); });
 }
 
 void Site::Restrict(const Expr& margin) {
@@ -54,10 +91,7 @@ void Site::Restrict(const Expr& margin) {
     return;
   }
   guard_.lanes = Both(guard_.lanes, condition);
-  const Atom* lane = emitter_->indices().Lane(lanes_).AsAtom();
-  const Expr first = Substitute(Resolve(margin), [&](const Atom& atom) {
-    return &atom == lane ? std::optional<Expr>(0) : std::nullopt;
-  });
+  const Expr first = InLane(Resolve(margin), 0);
   guard_.uniform = Both(guard_.uniform, emitter_->indices().Holds(first));
 }
 

@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "compiler/schedule/emit/kernel_emitter.h"
 
 namespace kcall {
@@ -45,6 +46,10 @@ class Site {
   // Turns off the lanes, at the vector's end, where `margin` is negative.
   void Restrict(const Expr& margin);
 
+  // Runs `body` on this site. If a pad or a concatenate could divide its lanes,
+  // that is the rare case, and the usual one gets code without masks.
+  void AroundSeams(const Expr& position, absl::FunctionRef<void(Site&)> body);
+
   // The values of the kernel's own stages, at the one element of each that
   // fusion lets this site need.
   void Define(Value value, Reg reg) { stages_[value] = reg; }
@@ -77,6 +82,7 @@ class Site {
       absl::flat_hash_map<std::tuple<Value, Where, const void*, const void*>,
                           Reg>;
 
+  Expr InLane(const Expr& resolved, int lane) const;
   kernel::Access Locate(const kernel::Memory& memory, const Expr& address,
                         const Guard& guard) const;
 
@@ -84,7 +90,8 @@ class Site {
   const Site* outer_ = nullptr;
   int lanes_;
   Guard guard_;
-  absl::flat_hash_map<int, Expr> bindings_;  // By variable id.
+  absl::flat_hash_map<int, Expr> bindings_;    // By variable id.
+  absl::flat_hash_set<Expr> uniform_margins_;  // Alike in all lanes.
   absl::flat_hash_map<Value, Reg> stages_;
   Memo<Expr> loaded_;
   Memo<Index> evaluated_;
