@@ -43,7 +43,7 @@ Value HighProduct64(Builder& builder, Value a, Value b) {
   return add(partial, high(second));
 }
 
-Result MultiplyHigh(Site& site) {
+Result MultiplyHigh(OpSite& site) {
   const DType dtype = site.operands[0].dtype();
   if (!IsInteger(dtype)) {
     return InvalidArgument("mulhi is not defined for ", Name(dtype));
@@ -61,7 +61,7 @@ Result MultiplyHigh(Site& site) {
       builder.Convert(ShiftRight(builder, product, BitWidth(dtype)), dtype)};
 }
 
-Result ConstantLike(Site& site) {
+Result ConstantLike(OpSite& site) {
   const syntax::Attr* value = site.op.attributes.Find("value");
   if (value == nullptr || value->kind != syntax::Attr::Kind::kScalar) {
     return InvalidArgument("constant_like needs a real or integer value");
@@ -73,7 +73,7 @@ Result ConstantLike(Site& site) {
 
 // Broadcasts as NumPy does, or an operand of lower rank as the op says. A
 // symbolic dimension is never taken to be 1.
-Result BroadcastAndApply(Site& site) {
+Result BroadcastAndApply(OpSite& site) {
   Shape dims(site.types[0].rank(), 1);
   std::vector<Axes> placements;
   for (Value operand : site.operands) {

@@ -13,11 +13,11 @@ namespace {
 
 using Result = absl::StatusOr<Values>;
 
-Result Forward(Site& site) { return site.operands; }
+Result Forward(OpSite& site) { return site.operands; }
 
-Result Drop(Site&) { return Values(); }
+Result Drop(OpSite&) { return Values(); }
 
-Result GetTupleElement(Site& site) {
+Result GetTupleElement(OpSite& site) {
   const int64_t index = site.Integer("index");
   if (site.op.operands.size() != 1) {
     return InvalidArgument("get_tuple_element takes one tuple");
@@ -32,18 +32,18 @@ Result GetTupleElement(Site& site) {
   return Values(first, first + elements[index]->tensor_count);
 }
 
-Result Inline(Site& site, absl::string_view attribute) {
+Result Inline(OpSite& site, absl::string_view attribute) {
   KCALL_ASSIGN_OR_RETURN(
       const syntax::Op* function,
       site.converter.FindFunction(site.op.attributes.FindString(attribute)));
   return site.converter.Call(*function, site.operands, site.scope);
 }
 
-Result Call(Site& site) { return Inline(site, "callee"); }
+Result Call(OpSite& site) { return Inline(site, "callee"); }
 
 // Bytecode has no CHLO, and carries its ops as composites. Our own versions are
 // more exact than the decompositions.
-Result Composite(Site& site) {
+Result Composite(OpSite& site) {
   const absl::string_view name = site.op.attributes.FindString("name");
   if (name == "chlo.top_k") return Unimplemented("unsupported op: ", name);
   const std::optional<Op> op =
@@ -52,7 +52,7 @@ Result Composite(Site& site) {
 }
 
 // On one device, each shard is the whole.
-Result ManualComputation(Site& site) {
+Result ManualComputation(OpSite& site) {
   if (site.op.regions.size() != 1) {
     return InvalidArgument(site.op.name, " needs one region");
   }
@@ -60,7 +60,7 @@ Result ManualComputation(Site& site) {
                                  site.scope);
 }
 
-absl::Status ConformTo(Site& site, const Values& like, Values& values,
+absl::Status ConformTo(OpSite& site, const Values& like, Values& values,
                        Scope& scope) {
   for (size_t i = 0; i < std::min(like.size(), values.size()); ++i) {
     KCALL_ASSIGN_OR_RETURN(
@@ -92,7 +92,7 @@ Values Select(const Values& values, const std::vector<bool>& chosen) {
   return selected;
 }
 
-Result RunLoopRegion(Site& site, const syntax::Block& block,
+Result RunLoopRegion(OpSite& site, const syntax::Block& block,
                      const std::vector<bool>& is_state, Scope& scope) {
   Values arguments = site.operands;
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -108,7 +108,7 @@ Result RunLoopRegion(Site& site, const syntax::Block& block,
 
 // What the body only passes on is no part of the state. That saves a copy in
 // every iteration, and lets sizes be known inside the loop and after it.
-Result While(Site& site) {
+Result While(OpSite& site) {
   const std::vector<syntax::Block>& blocks = site.op.regions;
   if (blocks.size() != 2) {
     return InvalidArgument("a while needs a condition and a body");
@@ -141,7 +141,7 @@ Result While(Site& site) {
 }
 
 // `branches` are in the order of their indices.
-Result EmitCase(Site& site, Value index,
+Result EmitCase(OpSite& site, Value index,
                 const std::vector<const syntax::Block*>& branches) {
   // jax.export branches on the platform, and the branches that are not taken
   // may hold what only another platform can run.
@@ -176,7 +176,7 @@ Result EmitCase(Site& site, Value index,
   return site.Emit(Op::kCase, std::move(operands), {}, std::move(regions));
 }
 
-Result Case(Site& site) {
+Result Case(OpSite& site) {
   if (site.operands.size() != 1 || site.op.regions.empty()) {
     return InvalidArgument("a case needs an index and a branch");
   }
@@ -185,7 +185,7 @@ Result Case(Site& site) {
   return EmitCase(site, site.operands[0], branches);
 }
 
-Result If(Site& site) {
+Result If(OpSite& site) {
   const std::vector<syntax::Block>& blocks = site.op.regions;
   if (site.operands.size() != 1 || blocks.size() != 2 ||
       site.operands[0].type() != TensorType{DType::kBool, {}}) {

@@ -134,7 +134,7 @@ void Converter::MoveTo(const syntax::Op& op, Scope& scope,
 absl::Status Converter::Run(const syntax::Op& op, Frame& frame, Scope& scope) {
   const Rule* rule = FindRule(op.name);
   if (rule == nullptr) return Unimplemented("unsupported op: ", op.name);
-  Site site(*this, op, frame, scope);
+  OpSite site(*this, op, frame, scope);
   KCALL_ASSIGN_OR_RETURN(site.operands, Fetch(op, frame, scope));
   for (const syntax::Definition& result : op.results) {
     KCALL_RETURN_IF_ERROR(AppendTensors(*result.type, site.types));

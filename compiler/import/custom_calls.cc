@@ -32,7 +32,7 @@ constexpr absl::string_view kUnsupported[] = {
     "ducc_",      "lapack_", "mhlo.",   "stablehlo.",
 };
 
-absl::Status Assert(Site& site, Value predicate, int depth = 0) {
+absl::Status Assert(OpSite& site, Value predicate, int depth = 0) {
   if (predicate->op == Op::kAnd && depth < kMaxConjunctions) {
     KCALL_RETURN_IF_ERROR(Assert(site, predicate->operands[0], depth + 1));
     return Assert(site, predicate->operands[1], depth + 1);
@@ -63,7 +63,7 @@ absl::Status Assert(Site& site, Value predicate, int depth = 0) {
   return site.converter.Require(std::move(requirement));
 }
 
-Result AssertShapes(Site& site) {
+Result AssertShapes(OpSite& site) {
   if (site.operands.empty() ||
       site.operands[0].type() != TensorType{DType::kBool, {}}) {
     return InvalidArgument("shape_assertion takes a bool[] first");
@@ -97,7 +97,7 @@ absl::StatusOr<Attribute> ToArray(const syntax::Attr& attr, std::string name) {
                        " is not a number, a string, an array or a dictionary");
 }
 
-absl::Status AddAttribute(Site& site, const syntax::Attr& attr,
+absl::Status AddAttribute(OpSite& site, const syntax::Attr& attr,
                           const std::string& name, std::vector<Attribute>& to) {
   if (attr.kind == Kind::kDictionary) {
     const std::string prefix = name.empty() ? "" : name + ".";
@@ -119,7 +119,7 @@ absl::Status AddAttribute(Site& site, const syntax::Attr& attr,
                               (name.size() + to.back().bytes.size()) / 32);
 }
 
-absl::StatusOr<std::vector<Attribute>> ReadAttributes(Site& site) {
+absl::StatusOr<std::vector<Attribute>> ReadAttributes(OpSite& site) {
   std::vector<Attribute> attributes;
   for (const char* name : {"backend_config", "mhlo.backend_config"}) {
     const syntax::Attr* config = site.op.attributes.Find(name);
@@ -163,7 +163,7 @@ std::optional<uint32_t> Flatten(const syntax::Type* type,
   return type->tensor ? std::optional<uint32_t>(position) : std::nullopt;
 }
 
-absl::StatusOr<std::vector<Alias>> ReadAliases(Site& site) {
+absl::StatusOr<std::vector<Alias>> ReadAliases(OpSite& site) {
   std::vector<Alias> aliases;
   const syntax::Attr* list = site.op.attributes.Find("output_operand_aliases");
   if (list == nullptr || list->items.empty()) return aliases;
@@ -197,7 +197,7 @@ absl::StatusOr<std::vector<Alias>> ReadAliases(Site& site) {
 }
 
 // With symbolic shapes, JAX adds one operand for each result, with its shape.
-absl::Status TakeShapeOperands(Site& site) {
+absl::Status TakeShapeOperands(OpSite& site) {
   if (site.op.attributes.Find("indices_of_shape_operands") == nullptr) {
     return absl::OkStatus();
   }
@@ -213,7 +213,7 @@ absl::Status TakeShapeOperands(Site& site) {
   return absl::OkStatus();
 }
 
-Result CallHandler(Site& site, absl::string_view target) {
+Result CallHandler(OpSite& site, absl::string_view target) {
   KCALL_RETURN_IF_ERROR(CheckLayouts(site.op));
   const syntax::Attr* called = site.op.attributes.Find("called_computations");
   if (called != nullptr && !called->items.empty()) {
@@ -235,7 +235,7 @@ Result CallHandler(Site& site, absl::string_view target) {
 
 }  // namespace
 
-Result ConvertCustomCall(Site& site) {
+Result ConvertCustomCall(OpSite& site) {
   const absl::string_view target =
       site.op.attributes.FindString("call_target_name");
   if (target == "shape_assertion") return AssertShapes(site);

@@ -29,7 +29,7 @@ absl::Status CheckCombiner(const Graph& region) {
 // Converts the op's own region, or `function` if there is one. StableHLO lets
 // it be wider than the data, so this also converts the `inputs` operands that
 // start at 0 and those that start at `second`.
-absl::StatusOr<Region> Combiner(Site& site, size_t inputs, size_t second,
+absl::StatusOr<Region> Combiner(OpSite& site, size_t inputs, size_t second,
                                 const syntax::Op* function = nullptr) {
   const std::vector<syntax::Block>& regions =
       function != nullptr ? function->regions : site.op.regions;
@@ -74,7 +74,7 @@ absl::StatusOr<Region> Combiner(Site& site, size_t inputs, size_t second,
   return region;
 }
 
-Result Reduce(Site& site) {
+Result Reduce(OpSite& site) {
   const size_t inputs = site.types.size();
   KCALL_ASSIGN_OR_RETURN(Region region, Combiner(site, inputs, inputs));
   ReduceAttrs attrs{site.AxisList("dimensions")};
@@ -82,7 +82,7 @@ Result Reduce(Site& site) {
   return site.Emit(Op::kReduce, site.operands, std::move(attrs), {region});
 }
 
-Result Scatter(Site& site) {
+Result Scatter(OpSite& site) {
   const size_t inputs = site.types.size();
   KCALL_ASSIGN_OR_RETURN(Region region, Combiner(site, inputs, inputs + 1));
   const WindowIndexAttrs attrs{site.AxisList("update_window_dims"),
@@ -96,7 +96,7 @@ Result Scatter(Site& site) {
 }
 
 // `padding` has the low and the high side of each axis in turn.
-Result EmitReduceWindow(Site& site, Region region, ReduceWindowAttrs attrs,
+Result EmitReduceWindow(OpSite& site, Region region, ReduceWindowAttrs attrs,
                         const Index& padding) {
   Shape dims = site.operands[0].dims();
   for (size_t i = 0; i < dims.size(); ++i) {
@@ -113,7 +113,7 @@ Result EmitReduceWindow(Site& site, Region region, ReduceWindowAttrs attrs,
                    {region});
 }
 
-Result ReduceWindow(Site& site) {
+Result ReduceWindow(OpSite& site) {
   const size_t inputs = site.types.size();
   KCALL_ASSIGN_OR_RETURN(Region region, Combiner(site, inputs, inputs));
   const int rank = site.rank();
@@ -133,7 +133,7 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Result ConvertDynamicReduceWindow(Site& site) {
+Result ConvertDynamicReduceWindow(OpSite& site) {
   const int inputs = static_cast<int>(site.types.size());
   const int first = 2 * inputs;
   const syntax::Attr* called = site.op.attributes.Find("called_computations");

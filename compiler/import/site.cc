@@ -24,18 +24,18 @@ bool ChangesNothing(const Node& node) {
   }
 }
 
-absl::StatusOr<Values> ConvertNamedElementwise(Site& site) {
+absl::StatusOr<Values> ConvertNamedElementwise(OpSite& site) {
   return ConvertElementwise(site, *FindElementwise(site.op.name));
 }
 
 }  // namespace
 
 template <typename... Parts>
-void Site::Fail(const Parts&... parts) {
+void OpSite::Fail(const Parts&... parts) {
   if (status_.ok()) status_ = InvalidArgument(op.name, ": ", parts...);
 }
 
-absl::StatusOr<Values> Site::Apply(const Rule& rule) {
+absl::StatusOr<Values> OpSite::Apply(const Rule& rule) {
   if (rule.operands != Rule::kAny &&
       (operands.size() != rule.operands || types.size() != 1)) {
     Fail("it takes ", rule.operands, " operand", rule.operands == 1 ? "" : "s",
@@ -47,7 +47,7 @@ absl::StatusOr<Values> Site::Apply(const Rule& rule) {
   return results;
 }
 
-std::vector<int64_t> Site::Integers(absl::string_view name, int64_t limit) {
+std::vector<int64_t> OpSite::Integers(absl::string_view name, int64_t limit) {
   const syntax::Attr* attr = op.attributes.Find(name);
   if (attr == nullptr) return {};
   std::optional<std::vector<int64_t>> integers = attr->AsIntegers();
@@ -63,25 +63,25 @@ std::vector<int64_t> Site::Integers(absl::string_view name, int64_t limit) {
   return *std::move(integers);
 }
 
-int64_t Site::Integer(absl::string_view name, std::optional<int64_t> absent) {
+int64_t OpSite::Integer(absl::string_view name, std::optional<int64_t> absent) {
   return List(name, 1, absent)[0].constant();
 }
 
-int Site::Axis(absl::string_view name, std::optional<int64_t> absent) {
+int OpSite::Axis(absl::string_view name, std::optional<int64_t> absent) {
   const int64_t axis = Integer(name, absent);
   if (axis >= 0 && axis <= kMaxRank) return static_cast<int>(axis);
   Fail(name, " is ", axis, ", which is out of range");
   return 0;
 }
 
-Axes Site::AxisList(absl::string_view name) {
+Axes OpSite::AxisList(absl::string_view name) {
   const std::vector<int64_t> axes =
       Integers(name, std::numeric_limits<int>::max());
   return {axes.begin(), axes.end()};
 }
 
-std::vector<Expr> Site::List(absl::string_view name, int count,
-                             std::optional<int64_t> absent) {
+std::vector<Expr> OpSite::List(absl::string_view name, int count,
+                               std::optional<int64_t> absent) {
   const std::vector<int64_t> integers = Integers(name, kMaxSize);
   if (integers.size() == count) return {integers.begin(), integers.end()};
   if (op.attributes.Find(name) != nullptr) {
@@ -92,7 +92,7 @@ std::vector<Expr> Site::List(absl::string_view name, int count,
   return std::vector<Expr>(count, absent.value_or(1));
 }
 
-std::vector<Expr> Site::Elements(int operand, int count) {
+std::vector<Expr> OpSite::Elements(int operand, int count) {
   const TensorType& type = operands[operand].type();
   if (IsInteger(type.dtype) && SizeEvaluator::Covers(type) &&
       type.elements() == count) {
@@ -103,7 +103,7 @@ std::vector<Expr> Site::Elements(int operand, int count) {
   return std::vector<Expr>(count, 1);
 }
 
-std::vector<Expr> Site::Sizes(int operand, int count) {
+std::vector<Expr> OpSite::Sizes(int operand, int count) {
   std::vector<Expr> sizes = Elements(operand, count);
   if (std::ranges::none_of(sizes, &Expr::has_variables)) return sizes;
   Fail("operand ", operand,
@@ -112,22 +112,22 @@ std::vector<Expr> Site::Sizes(int operand, int count) {
   return std::vector<Expr>(count, 1);
 }
 
-Expr Site::Multiply(const Expr& a, const Expr& b) {
+Expr OpSite::Multiply(const Expr& a, const Expr& b) {
   if (IsManageable({a, b})) return a * b;
   Fail("a size is too large");
   return 0;
 }
 
-void Site::Require(const Expr& left, Requirement::Relation relation,
-                   const Expr& right) {
+void OpSite::Require(const Expr& left, Requirement::Relation relation,
+                     const Expr& right) {
   status_.Update(converter.Require({left, relation, right, op.name}));
 }
 
-void Site::SetShape(const Shape& dims) {
+void OpSite::SetShape(const Shape& dims) {
   for (TensorType& type : types) type.dims = dims;
 }
 
-absl::StatusOr<Values> Site::Emit(Node node) {
+absl::StatusOr<Values> OpSite::Emit(Node node) {
   KCALL_RETURN_IF_ERROR(status_);
   KCALL_RETURN_IF_ERROR(
       VerifyAndComplete(node, converter.findings().requirements));
@@ -135,8 +135,8 @@ absl::StatusOr<Values> Site::Emit(Node node) {
   return builder().Add(std::move(node)).results();
 }
 
-absl::StatusOr<Values> Site::Emit(Op kind, Values inputs, Attributes attrs,
-                                  std::vector<Region> regions) {
+absl::StatusOr<Values> OpSite::Emit(Op kind, Values inputs, Attributes attrs,
+                                    std::vector<Region> regions) {
   return Emit(
       {kind, std::move(inputs), types, std::move(attrs), std::move(regions)});
 }

@@ -11,7 +11,7 @@
 
 namespace kcall {
 
-class Site;
+class OpSite;
 
 struct Rule {
   // The op may have any number of operands, or of results and operands both.
@@ -20,12 +20,12 @@ struct Rule {
   absl::string_view name;
   // With a fixed number of operands, the op has one result.
   int operands = kAny;
-  absl::StatusOr<Values> (*convert)(Site& site) = nullptr;
+  absl::StatusOr<Values> (*convert)(OpSite& site) = nullptr;
 };
 
-class Site {
+class OpSite {
  public:
-  Site(Converter& converter, const syntax::Op& op, Frame& frame, Scope& scope)
+  OpSite(Converter& converter, const syntax::Op& op, Frame& frame, Scope& scope)
       : converter(converter), op(op), frame(frame), scope(scope) {}
 
   absl::StatusOr<Values> Apply(const Rule& rule);
@@ -83,9 +83,9 @@ absl::Span<const Rule> ChloRules();
 
 // The elementwise op with this name in StableHLO or CHLO.
 std::optional<Op> FindElementwise(absl::string_view name);
-absl::StatusOr<Values> ConvertElementwise(Site& site, Op op);
-absl::StatusOr<Values> ConvertCustomCall(Site& site);
-absl::StatusOr<Values> ConvertDynamicReduceWindow(Site& site);
+absl::StatusOr<Values> ConvertElementwise(OpSite& site, Op op);
+absl::StatusOr<Values> ConvertCustomCall(OpSite& site);
+absl::StatusOr<Values> ConvertDynamicReduceWindow(OpSite& site);
 
 }  // namespace kcall
 

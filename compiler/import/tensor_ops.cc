@@ -22,7 +22,7 @@ Axes Range(int first, int count) {
   return axes;
 }
 
-Result Constant(Site& site) {
+Result Constant(OpSite& site) {
   const syntax::Attr* value = site.op.attributes.Find("value");
   if (value == nullptr || value->kind != syntax::Attr::Kind::kTensor) {
     return InvalidArgument(
@@ -42,7 +42,7 @@ Result Constant(Site& site) {
   return Values{builder.Broadcast(scalar, type.dims)};
 }
 
-absl::StatusOr<Attributes> ElementwiseAttributes(Site& site, Op op) {
+absl::StatusOr<Attributes> ElementwiseAttributes(OpSite& site, Op op) {
   if (op == Op::kReducePrecision) {
     // No type has more bits than this, and so more would change nothing.
     const auto bits = [&](absl::string_view name) {
@@ -64,26 +64,26 @@ absl::StatusOr<Attributes> ElementwiseAttributes(Site& site, Op op) {
                           IsFloat(site.operands[0].dtype())};
 }
 
-Result Iota(Site& site) {
+Result Iota(OpSite& site) {
   return site.Emit(Op::kIota, {}, AxisAttrs{site.Axis("iota_dimension")});
 }
 
-Result DynamicIota(Site& site) {
+Result DynamicIota(OpSite& site) {
   site.SetShape(site.Sizes(0, site.types[0].rank()));
   return Iota(site);
 }
 
-Result BroadcastInDim(Site& site) {
+Result BroadcastInDim(OpSite& site) {
   return site.Emit(Op::kBroadcast, {site.operands[0]},
                    AxesAttrs{site.AxisList("broadcast_dimensions")});
 }
 
-Result DynamicBroadcastInDim(Site& site) {
+Result DynamicBroadcastInDim(OpSite& site) {
   site.SetShape(site.Sizes(1, site.types[0].rank()));
   return BroadcastInDim(site);
 }
 
-Result Broadcast(Site& site) {
+Result Broadcast(OpSite& site) {
   const int added = std::max(site.types[0].rank() - site.rank(), 0);
   Shape dims = site.List("broadcast_sizes", added);
   for (const Expr& dim : site.operands[0].dims()) dims.push_back(dim);
@@ -92,31 +92,31 @@ Result Broadcast(Site& site) {
                    AxesAttrs{Range(added, site.rank())});
 }
 
-Result Reshape(Site& site) {
+Result Reshape(OpSite& site) {
   return site.Emit(Op::kReshape, {site.operands[0]});
 }
 
-Result DynamicReshape(Site& site) {
+Result DynamicReshape(OpSite& site) {
   site.SetShape(site.Sizes(1, site.types[0].rank()));
   return Reshape(site);
 }
 
-Result Transpose(Site& site) {
+Result Transpose(OpSite& site) {
   return site.Emit(Op::kTranspose, site.operands,
                    AxesAttrs{site.AxisList("permutation")});
 }
 
-Result Reverse(Site& site) {
+Result Reverse(OpSite& site) {
   return site.Emit(Op::kReverse, site.operands,
                    AxesAttrs{site.AxisList("dimensions")});
 }
 
-Result Concatenate(Site& site) {
+Result Concatenate(OpSite& site) {
   return site.Emit(Op::kConcatenate, site.operands,
                    AxisAttrs{site.Axis("dimension")});
 }
 
-Result GetDimensionSize(Site& site) {
+Result GetDimensionSize(OpSite& site) {
   const int axis = site.Axis("dimension");
   if (axis >= site.rank()) {
     return InvalidArgument(Spell(site.operands[0].type()), " has no dimension ",
@@ -128,7 +128,7 @@ Result GetDimensionSize(Site& site) {
       site.builder().Splat(Scalar::FromInt(DType::kI32, size.constant()))};
 }
 
-Result EmitSlice(Site& site, Value operand, const Index& starts,
+Result EmitSlice(OpSite& site, Value operand, const Index& starts,
                  const Index& limits, const std::vector<Expr>& strides) {
   Shape dims;
   for (int i = 0; i < operand.rank(); ++i) {
@@ -140,14 +140,14 @@ Result EmitSlice(Site& site, Value operand, const Index& starts,
   return site.Emit(Op::kSlice, {operand}, SliceAttrs{starts, strides});
 }
 
-Result Slice(Site& site) {
+Result Slice(OpSite& site) {
   const int rank = site.rank();
   return EmitSlice(site, site.operands[0], site.List("start_indices", rank),
                    site.List("limit_indices", rank),
                    site.List("strides", rank));
 }
 
-Result RealDynamicSlice(Site& site) {
+Result RealDynamicSlice(OpSite& site) {
   const int rank = site.rank();
   const Index starts = site.Elements(1, rank);
   const Index limits = site.Elements(2, rank);
@@ -176,18 +176,18 @@ Result RealDynamicSlice(Site& site) {
   return EmitSlice(site, span[0], Index(rank, 0), spans, strides);
 }
 
-Result DynamicSlice(Site& site) {
+Result DynamicSlice(OpSite& site) {
   if (!site.operands.empty()) {
     site.SetShape(site.List("slice_sizes", site.rank()));
   }
   return site.Emit(Op::kDynamicSlice, site.operands);
 }
 
-Result DynamicUpdateSlice(Site& site) {
+Result DynamicUpdateSlice(OpSite& site) {
   return site.Emit(Op::kDynamicUpdateSlice, site.operands);
 }
 
-Result EmitPad(Site& site, const Index& low, const Index& high,
+Result EmitPad(OpSite& site, const Index& low, const Index& high,
                const std::vector<Expr>& interior) {
   Shape dims = site.operands[0].dims();
   for (int i = 0; i < dims.size(); ++i) {
@@ -199,20 +199,20 @@ Result EmitPad(Site& site, const Index& low, const Index& high,
                    PadAttrs{low, interior});
 }
 
-Result Pad(Site& site) {
+Result Pad(OpSite& site) {
   const int rank = site.rank();
   return EmitPad(site, site.List("edge_padding_low", rank),
                  site.List("edge_padding_high", rank),
                  site.List("interior_padding", rank));
 }
 
-Result DynamicPad(Site& site) {
+Result DynamicPad(OpSite& site) {
   const int rank = site.rank();
   return EmitPad(site, site.Sizes(2, rank), site.Sizes(3, rank),
                  site.Sizes(4, rank));
 }
 
-Result EmitGather(Site& site, const Shape& slice_sizes) {
+Result EmitGather(OpSite& site, const Shape& slice_sizes) {
   const WindowIndexAttrs attrs{site.AxisList("offset_dims"),
                                site.AxisList("collapsed_slice_dims"),
                                site.AxisList("operand_batching_dims"),
@@ -235,11 +235,11 @@ Result EmitGather(Site& site, const Shape& slice_sizes) {
   return site.Emit(Op::kGather, {site.operands[0], site.operands[1]}, attrs);
 }
 
-Result Gather(Site& site) {
+Result Gather(OpSite& site) {
   return EmitGather(site, site.List("slice_sizes", site.rank()));
 }
 
-Result DynamicGather(Site& site) {
+Result DynamicGather(OpSite& site) {
   return EmitGather(site, site.Sizes(2, site.rank()));
 }
 
@@ -260,7 +260,7 @@ DType DotType(DType lhs, DType rhs, DType result) {
   return wide;
 }
 
-Result EmitDot(Site& site, DotAttrs attrs) {
+Result EmitDot(OpSite& site, DotAttrs attrs) {
   Builder& builder = site.builder();
   const Value lhs = site.operands[0];
   const Value rhs = site.operands[1];
@@ -275,14 +275,14 @@ Result EmitDot(Site& site, DotAttrs attrs) {
   return Values{builder.Convert(dot[0], result)};
 }
 
-Result DotGeneral(Site& site) {
+Result DotGeneral(OpSite& site) {
   return EmitDot(site, {site.AxisList("lhs_batching_dimensions"),
                         site.AxisList("rhs_batching_dimensions"),
                         site.AxisList("lhs_contracting_dimensions"),
                         site.AxisList("rhs_contracting_dimensions")});
 }
 
-Result Dot(Site& site) {
+Result Dot(OpSite& site) {
   return EmitDot(site, {{}, {}, {site.rank() - 1}, {0}});
 }
 
@@ -314,7 +314,7 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Result ConvertElementwise(Site& site, Op op) {
+Result ConvertElementwise(OpSite& site, Op op) {
   Values operands = site.operands;
   if (operands.size() > 1 && operands.size() == Info(op).arity) {
     const Shape dims = operands[1].dims();
