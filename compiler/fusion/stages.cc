@@ -255,6 +255,10 @@ class StageFinder {
   void VisitOperands(const Node& node, const std::optional<Index>& index,
                      bool conditional, Stage& stage, Visited& visited) {
     Account(node, stage);
+    if (index && !IsElementwise(node.op) && !IsView(node.op) &&
+        node.op != Op::kPad && node.op != Op::kConcatenate) {
+      stage.indices.insert(stage.indices.end(), index->begin(), index->end());
+    }
     for (int i = 0; i < node.operands.size(); ++i) {
       const std::optional<IndexMap> map =
           index ? MapToOperand(node, i, *index) : std::nullopt;

@@ -44,8 +44,10 @@ struct Stage {
   Shape dims;
   Expr position;  // A variable over `dims`, in row-major order.
   std::vector<Read> reads;
-  // The margins of its pads and concatenates, in terms of `position`.
+  // In terms of `position`: the margins of its pads and concatenates, and the
+  // indices of the other ops that need them axis by axis, such as a gather.
   std::vector<Expr> seams;
+  std::vector<Expr> indices;
 
   // Of the stage with what is inlined in it: about how many instructions an
   // element takes, and the sizes of the tensors that it indexes.

@@ -99,16 +99,20 @@ bool HasContraction(const Fusion& fusion) {
 }
 
 Expr PlainRowLength(const Fusion& fusion) {
-  const std::vector<Read> reads = MappedReads(fusion);
+  std::vector<Expr> needed;
+  for (const Read& read : MappedReads(fusion)) needed.push_back(*read.position);
+  for (const Stage& stage : fusion.stages) {
+    needed.insert(needed.end(), stage.indices.begin(), stage.indices.end());
+    needed.insert(needed.end(), stage.seams.begin(), stage.seams.end());
+  }
   const std::vector<Shape> shapes = Shapes(fusion);
   for (const absl::Span<const Expr> dims : shapes) {
     for (int axis = 0; axis < dims.size(); ++axis) {
       const Expr length = Product(dims.subspan(axis));
       const Expr row = Expr::Variable(0, Product(dims.first(axis)));
       const Expr column = Expr::Variable(1, length);
-      if (std::ranges::none_of(reads, [&](const Read& read) {
-            return DividesBy(AtPosition(*read.position, row * length + column),
-                             column);
+      if (std::ranges::none_of(needed, [&](const Expr& e) {
+            return DividesBy(AtPosition(e, row * length + column), column);
           })) {
         return length;
       }

@@ -15,7 +15,7 @@ int StreamedWidth(const Fusion& fusion);
 
 bool HasContraction(const Fusion& fusion);
 
-// The longest rows, of a flat fusion, along which no read needs a division.
+// The longest rows, of a flat fusion, along which no index needs a division.
 Expr PlainRowLength(const Fusion& fusion);
 
 // Inputs of a flat fusion that are contiguous along `axis`, where its results
