@@ -98,6 +98,7 @@ absl::StatusOr<std::string> Package(Artifact artifact, FileKind kind) {
     return WriteKxFile(artifact);
   }
   KCALL_RETURN_IF_ERROR(Narrow(artifact, kind));
+  if (kind == FileKind::kSpv) return WriteSpvFile(std::move(artifact));
   if (kind == FileKind::kPtx) return WritePtxFile(std::move(artifact));
   KCALL_ASSIGN_OR_RETURN(std::string cubin, Assemble(PtxForCubinFile(artifact),
                                                      artifact.executables[0]));

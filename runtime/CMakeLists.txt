@@ -24,10 +24,21 @@ kcall_library(kcall_runtime
     cpu/waiting.cc
     cuda/allocator.cc cuda/context.cc cuda/copy_kernel.cc cuda/cuda_device.cc
     cuda/cuda_module.cc cuda/driver.cc cuda/events.cc cuda/image.cc
+    opencl/addresses.cc
   DEPS
     kcall_artifact kcall_cuda_header kcall_describe kcall_file kcall_headers
     absl::cleanup absl::function_ref absl::inlined_vector
     Threads::Threads ${CMAKE_DL_LIBS})
+
+if(KCALL_OPENCL_INCLUDE_DIR)
+  target_sources(kcall_runtime PRIVATE
+    opencl/context.cc opencl/copier.cc opencl/loader.cc opencl/opencl_device.cc
+    opencl/opencl_module.cc)
+  target_include_directories(kcall_runtime SYSTEM PRIVATE
+    ${KCALL_OPENCL_INCLUDE_DIR})
+else()
+  target_sources(kcall_runtime PRIVATE opencl/unavailable.cc)
+endif()
 
 add_library(kcall SHARED c_device.cc c_program.cc c_support.cc)
 target_link_libraries(kcall PUBLIC kcall_headers PRIVATE kcall_runtime)

@@ -4,6 +4,7 @@
 
 #include "runtime/dlpack_types.h"
 #include "runtime/small_array.h"
+#include "runtime/tensor.h"
 #include "support/status.h"
 
 namespace kcall {
@@ -98,9 +99,10 @@ class Executor {
     DLTensor* next = tensors.data();
     for (const std::vector<TensorRef>* group : groups) {
       for (const TensorRef& ref : *group) {
-        *next++ = {Address(ref.buffer), device_.id(),
-                   static_cast<int32_t>(ref.dims.size()), ToDLPack(ref.dtype),
-                   next_dim};
+        *next++ =
+            At(Address(ref.buffer),
+               {nullptr, device_.id(), static_cast<int32_t>(ref.dims.size()),
+                ToDLPack(ref.dtype), next_dim});
         for (SizeId dim : ref.dims) *next_dim++ = sizes_[dim];
       }
     }

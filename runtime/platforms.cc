@@ -3,6 +3,7 @@
 #include "runtime/artifact/targets.h"
 #include "runtime/cpu/cpu_device.h"
 #include "runtime/cuda/cuda_device.h"
+#include "runtime/opencl/opencl_device.h"
 #include "support/status.h"
 
 namespace kcall {
@@ -22,6 +23,9 @@ constexpr Platform kPlatforms[] = {
     {kDLCUDA, "cuda",
      [](absl::string_view target) { return SmVersion(target).has_value(); },
      CountCudaDevices, GetCudaDevice},
+    {kDLOpenCL, "opencl",
+     [](absl::string_view target) { return target == "spirv"; },
+     CountOpenClDevices, GetOpenClDevice},
 };
 
 const Platform* FindPlatform(DLDeviceType type) {

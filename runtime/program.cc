@@ -155,11 +155,12 @@ absl::Status Program::RunChecked(const LoadedPlan& plan, const int64_t* sizes,
       *plan.device, options.stream, [&](size_t result, size_t operand) {
         return AllowsInPlace(*plan.plan, result, operand);
       }));
-  char* workspace = static_cast<char*>(options.workspace);
+  char* workspace = Address(options.workspace, plan.device->id());
   DeviceMemory own_workspace;
   if (const size_t needed = WorkspaceBytes(*plan.plan, sizes)) {
     if (workspace) {
-      KCALL_RETURN_IF_ERROR(CheckWorkspace(options, needed, arguments));
+      KCALL_RETURN_IF_ERROR(
+          CheckWorkspace(workspace, options.workspace_size, needed, arguments));
     } else {
       KCALL_ASSIGN_OR_RETURN(
           own_workspace,
@@ -172,14 +173,14 @@ absl::Status Program::RunChecked(const LoadedPlan& plan, const int64_t* sizes,
   return arguments.WriteBack(options.stream);
 }
 
-absl::Status Program::CheckWorkspace(const kcall_run_options& options,
+absl::Status Program::CheckWorkspace(const char* workspace, size_t size,
                                      size_t needed,
                                      const Arguments& arguments) const {
-  if (options.workspace_size < needed) {
+  if (size < needed) {
     return InvalidArgument(artifact_.name, " needs a workspace of ", needed,
-                           " bytes, but got ", options.workspace_size);
+                           " bytes, but got ", size);
   }
-  const auto begin = reinterpret_cast<uintptr_t>(options.workspace);
+  const auto begin = reinterpret_cast<uintptr_t>(workspace);
   if (begin % kBufferAlignment != 0) {
     return InvalidArgument(artifact_.name, ": the workspace is not aligned to ",
                            kBufferAlignment, " bytes");

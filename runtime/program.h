@@ -47,7 +47,7 @@ class Program {
   absl::Status RunChecked(const LoadedPlan& plan, const int64_t* sizes,
                           Arguments& arguments,
                           const kcall_run_options& options) const;
-  absl::Status CheckWorkspace(const kcall_run_options& options, size_t needed,
+  absl::Status CheckWorkspace(const char* workspace, size_t size, size_t needed,
                               const Arguments& arguments) const;
 
   const Artifact artifact_;

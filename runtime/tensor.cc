@@ -171,8 +171,9 @@ absl::StatusOr<OwnedTensor> AllocateTensor(Device& device, DLDataType dtype,
           [](DLManagedTensorVersioned* self) {
             delete static_cast<TensorOwner*>(self->manager_ctx);
           },
-      .dl_tensor = {owner->memory.data(), device.id(),
-                    static_cast<int32_t>(shape.size()), dtype, dims, strides},
+      .dl_tensor = At(owner->memory.data(),
+                      {nullptr, device.id(), static_cast<int32_t>(shape.size()),
+                       dtype, dims, strides}),
   };
   return OwnedTensor(&owner.release()->managed);
 }

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "runtime/opencl/addresses.h"
 
 namespace kcall {
 
@@ -22,9 +23,23 @@ inline absl::Span<const int64_t> Shape(const DLTensor& t) {
 inline bool HasShape(const DLTensor& t) {
   return t.ndim == 0 || (t.ndim > 0 && t.shape);
 }
+// `data` is a pointer or, for OpenCL, a handle.
+inline char* Address(void* data, DLDevice device) {
+  return device.device_type == kDLOpenCL ? opencl::AddressOf(data)
+                                         : static_cast<char*>(data);
+}
 inline char* Address(const DLTensor& t) {
-  return reinterpret_cast<char*>(reinterpret_cast<uintptr_t>(t.data) +
-                                 t.byte_offset);
+  return reinterpret_cast<char*>(
+      reinterpret_cast<uintptr_t>(Address(t.data, t.device)) + t.byte_offset);
+}
+// The inverse: `t`, with its first element at `address`.
+inline DLTensor At(void* address, DLTensor t) {
+  const opencl::Location location = t.device.device_type == kDLOpenCL
+                                        ? opencl::Locate(address)
+                                        : opencl::Location{address, 0};
+  t.data = location.handle;
+  t.byte_offset = location.offset;
+  return t;
 }
 inline int64_t ElementBytes(DLDataType type) {
   return type.bits / 8 * type.lanes;
@@ -68,7 +83,7 @@ void FillCompactStrides(absl::Span<const int64_t> shape, int64_t* strides);
 
 // A compact tensor of the same type as `t`, whose shape it borrows.
 inline DLTensor CompactLike(const DLTensor& t, void* data, DLDevice device) {
-  return {data, device, t.ndim, t.dtype, t.shape, nullptr, 0};
+  return At(data, {nullptr, device, t.ndim, t.dtype, t.shape});
 }
 
 struct TensorDeleter {

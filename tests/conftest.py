@@ -26,9 +26,18 @@ def cuda():
     return "cuda:0"
 
 
+@pytest.fixture(scope="session")
+def opencl():
+    try:
+        kcall.asarray(np.zeros(1), device="opencl")
+    except RuntimeError as error:
+        missing(f"{error}; tools/setup --all installs PoCL")
+    return "opencl"
+
+
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
-    return "cpu" if request.param == "cpu" else request.getfixturevalue("cuda")
+    return "cpu" if request.param == "cpu" else request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session")

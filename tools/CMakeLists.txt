@@ -6,7 +6,7 @@ endif()
 
 if(KCALL_BUILD_COMPILER)
   add_executable(kcompile kcompile.cc)
-  target_link_libraries(kcompile PRIVATE kcall kcall_compile)
+  target_link_libraries(kcompile PRIVATE kcall kcall_command_line kcall_compile)
   # Relocating LLVM's tables would be most of the time that it takes to start.
   target_link_options(kcompile PRIVATE -no-pie)
 endif()

@@ -1,12 +1,10 @@
 // kcompile: StableHLO in, one self-describing file out.
 
-#include <getopt.h>
 #include <unistd.h>
 
-#include <cstdio>
 #include <filesystem>
+#include <functional>
 #include <mutex>
-#include <new>
 #include <optional>
 #include <string>
 #include <utility>
@@ -19,11 +17,11 @@
 #include "runtime/artifact/targets.h"
 #include "support/file.h"
 #include "support/status.h"
+#include "tools/command_line.h"
 
 namespace kcall {
 namespace {
 
-constexpr char kUsage[] = "usage: kcompile INPUT -o OUTPUT [options]\n";
 constexpr char kHelp[] = R"(
 Compiles a StableHLO module, as text or bytecode, to fused kernels.
 An INPUT of - is standard input.
@@ -50,12 +48,9 @@ options:
 environment:
   CUDA_HOME          the toolkit with ptxas and libdevice, if it is not on PATH
   KCALL_CACHE        the compile cache's folder, or off
-
-The exit status is 1 for bad input and 2 for bad usage.
 )";
 
 struct Command {
-  std::string reply;  // If set, there is nothing to do but print it.
   std::string input;
   std::string output;
   std::optional<FileKind> kind;  // None for LLVM IR.
@@ -103,53 +98,19 @@ absl::Status ChooseTargets(std::vector<std::string> names, Command& command) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Command> Parse(int argc, char** argv) {
-  constexpr option kOptions[] = {{"output", required_argument, nullptr, 'o'},
-                                 {"target", required_argument, nullptr, 't'},
-                                 {"entry", required_argument, nullptr, 'e'},
-                                 {"fast-math", no_argument, nullptr, 'f'},
-                                 {"dump", required_argument, nullptr, 'd'},
-                                 {"version", no_argument, nullptr, 'v'},
-                                 {"help", no_argument, nullptr, 'h'},
-                                 {}};
-  Command command;
-  std::vector<std::string> targets;
-  for (int c; (c = getopt_long(argc, argv, ":o:h", kOptions, nullptr)) != -1;) {
-    switch (c) {
-      case 'o':
-        command.output = optarg;
-        break;
-      case 't':
-        targets.emplace_back(optarg);
-        break;
-      case 'e':
-        command.options.import.entry = optarg;
-        break;
-      case 'f':
-        command.options.schedule.fast_math = true;
-        break;
-      case 'd':
-        command.dump_folder = optarg;
-        break;
-      case 'v':
-        return Command{absl::StrCat("kcompile ", kcall_version(), "\n")};
-      case 'h':
-        return Command{absl::StrCat(kUsage, kHelp)};
-      case ':':
-        return InvalidArgument(argv[optind - 1], " needs a value");
-      default:
-        return InvalidArgument("unknown option ", argv[optind - 1]);
-    }
+absl::Status Parse(const CommandLine& line, Command& command) {
+  if (line.arguments.size() != 1) {
+    return InvalidArgument("expected one input, but got ",
+                           line.arguments.size());
   }
-  if (argc - optind != 1) {
-    return InvalidArgument("expected one input, but got ", argc - optind);
-  }
+  command.input = line.arguments[0];
+  command.output = line.Value('o');
   if (command.output.empty()) return InvalidArgument("-o OUTPUT is missing");
-  command.input = argv[optind];
-  command.options.import.file_name =
-      command.input == "-" ? "<stdin>" : command.input;
-  KCALL_RETURN_IF_ERROR(ChooseTargets(std::move(targets), command));
-  return command;
+  command.dump_folder = line.Value('d');
+  command.options.import = {command.input == "-" ? "<stdin>" : command.input,
+                            line.Value('e')};
+  command.options.schedule.fast_math = line.Has('f');
+  return ChooseTargets(line.Values('t'), command);
 }
 
 // Takes the compiler's dumps, for --dump and for a .ll file.
@@ -179,7 +140,7 @@ class Stages {
   absl::Status status_;
 };
 
-absl::Status Run(Command& command) try {
+absl::Status Run(Command& command) {
   KCALL_ASSIGN_OR_RETURN(const std::string source,
                          command.input == "-"
                              ? ReadDescriptor(STDIN_FILENO, "standard input")
@@ -198,34 +159,24 @@ absl::Status Run(Command& command) try {
   }
   KCALL_RETURN_IF_ERROR(stages.status());
   return WriteFile(command.output, file);
-} catch (const std::bad_alloc&) {
-  return absl::ResourceExhaustedError("out of memory");
-}
-
-// The compiler's own messages start with their place in the source.
-void Report(const absl::Status& status) {
-  const std::string message(status.message());
-  const bool is_located =
-      absl::StrContains(message.substr(0, message.find('\n')), ": error: ");
-  std::fprintf(stderr, "%s%s\n",
-               is_located ? "" : "kcompile: error: ", message.c_str());
 }
 
 }  // namespace
 }  // namespace kcall
 
 int main(int argc, char** argv) {
-  absl::StatusOr<kcall::Command> command = kcall::Parse(argc, argv);
-  if (!command.ok()) {
-    kcall::Report(command.status());
-    std::fprintf(stderr, "%sTry kcompile --help.\n", kcall::kUsage);
-    return 2;
-  }
-  if (!command->reply.empty()) {
-    std::fputs(command->reply.c_str(), stdout);
-    return 0;
-  }
-  const absl::Status status = kcall::Run(*command);
-  if (!status.ok()) kcall::Report(status);
-  return status.ok() ? 0 : 1;
+  const kcall::Tool tool = {"kcompile",
+                            "INPUT -o OUTPUT [options]",
+                            kcall::kHelp,
+                            {{"output", required_argument, nullptr, 'o'},
+                             {"target", required_argument, nullptr, 't'},
+                             {"entry", required_argument, nullptr, 'e'},
+                             {"fast-math", no_argument, nullptr, 'f'},
+                             {"dump", required_argument, nullptr, 'd'}},
+                            "o:"};
+  kcall::Command command;
+  return kcall::RunTool(
+      tool, argc, argv,
+      [&](const auto& line) { return kcall::Parse(line, command); },
+      [&] { return kcall::Run(command); });
 }

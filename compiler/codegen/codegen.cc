@@ -3,8 +3,11 @@
 #include <iterator>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
+#include <tuple>
 
+#include "absl/cleanup/cleanup.h"
 #include "compiler/codegen/backend.h"
 #include "compiler/codegen/optimize.h"
 #include "compiler/kernel/verify.h"
@@ -16,6 +19,7 @@
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/CommandLine.h"
+#include "llvm/Support/ErrorHandling.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "support/status.h"
@@ -36,6 +40,19 @@ constexpr const char* kLlvmFlags[] = {
     "-disable-nvptx-load-store-vectorizer",
 };
 
+struct FatalError {
+  std::string reason;
+};
+
+thread_local bool is_generating_code = false;
+
+// LLVM ends the process if this returns. It is built without exceptions, so one
+// that passes through it leaks whatever its frames own.
+void ThrowFatalError(void*, const char* reason, bool) {
+  if (is_generating_code) throw FatalError{reason};
+  llvm::errs() << "LLVM ERROR: " << reason << "\n";
+}
+
 void InitializeLlvm() {
 #define KCALL_INITIALIZE(name)        \
   LLVMInitialize##name##TargetInfo(); \
@@ -48,6 +65,7 @@ void InitializeLlvm() {
   KCALL_INITIALIZE(X86);
 #undef KCALL_INITIALIZE
   llvm::cl::ParseCommandLineOptions(std::size(kLlvmFlags), kLlvmFlags);
+  llvm::install_fatal_error_handler(ThrowFatalError);
 }
 
 Backend BackendFor(const Target& target) {
@@ -65,11 +83,15 @@ std::unique_ptr<llvm::TargetMachine> NewMachine(const Backend& backend) {
   static std::once_flag once;
   std::call_once(once, InitializeLlvm);
   const llvm::Triple triple(backend.triple);
+  // When it optimises, LLVM 22's SPIR-V back end writes invalid modules.
+  const auto level = triple.isSPIRV() ? llvm::CodeGenOptLevel::None
+                                      : llvm::CodeGenOptLevel::Default;
   std::string error;
   return std::unique_ptr<llvm::TargetMachine>(
       llvm::TargetRegistry::lookupTarget(triple, error)
           ->createTargetMachine(triple, backend.cpu, backend.features,
-                                llvm::TargetOptions(), llvm::Reloc::PIC_));
+                                llvm::TargetOptions(), llvm::Reloc::PIC_,
+                                std::nullopt, level));
 }
 
 // Without a handler, LLVM prints an error and ends the process.
@@ -93,18 +115,49 @@ absl::Status Verify(const llvm::Module& module) {
                                              : absl::OkStatus();
 }
 
-Blob RunBackend(llvm::Module& module, llvm::TargetMachine& machine,
-                Blob::Format format) {
-  llvm::SmallString<0> bytes;
-  llvm::raw_svector_ostream stream(bytes);
-  llvm::legacy::PassManager passes;
-  machine.addPassesToEmitFile(passes, stream, nullptr,
-                              format == Blob::Format::kPtx
-                                  ? llvm::CodeGenFileType::AssemblyFile
-                                  : llvm::CodeGenFileType::ObjectFile);
-  passes.run(module);
-  return {format, std::string(bytes)};
-}
+// All of LLVM's state for one module.
+class Generator {
+ public:
+  explicit Generator(const Target& target)
+      : backend_(BackendFor(target)),
+        machine_(NewMachine(backend_)),
+        module_("kcall", context_) {
+    context_.setDiagnosticHandlerCallBack(CollectError, &errors_);
+    module_.setTargetTriple(machine_->getTargetTriple());
+    module_.setDataLayout(machine_->createDataLayout());
+  }
+
+  absl::StatusOr<Blob> Run(const codegen::Job& job, const Dumper& dump) {
+    const std::string& name = job.target.name;
+    KCALL_RETURN_IF_ERROR(backend_.emit(job, module_));
+    dump(name + ".emitted.ll", [&] { return Print(module_); });
+    KCALL_RETURN_IF_ERROR(Verify(module_));
+    codegen::Optimize(module_, *machine_);
+    dump(name + ".ll", [&] { return Print(module_); });
+
+    const bool is_ptx = backend_.format == Blob::Format::kPtx;
+    machine_->addPassesToEmitFile(passes_, stream_, nullptr,
+                                  is_ptx ? llvm::CodeGenFileType::AssemblyFile
+                                         : llvm::CodeGenFileType::ObjectFile);
+    passes_.run(module_);
+    if (!errors_.empty()) return Internal("LLVM: ", errors_);
+    dump(name + (is_ptx                ? ".ptx"
+                 : job.target.is_gpu() ? ".spv"
+                                       : ".o"),
+         [&] { return std::string(code_); });
+    return Blob{backend_.format, std::string(code_)};
+  }
+
+ private:
+  const Backend backend_;
+  const std::unique_ptr<llvm::TargetMachine> machine_;
+  std::string errors_;
+  llvm::LLVMContext context_;
+  llvm::Module module_;
+  llvm::SmallString<0> code_;
+  llvm::raw_svector_ostream stream_{code_};
+  llvm::legacy::PassManager passes_;
+};
 
 }  // namespace
 
@@ -114,28 +167,20 @@ absl::StatusOr<Blob> GenerateCode(absl::Span<const kernel::Kernel> kernels,
   for (const kernel::Kernel& kernel : kernels) {
     KCALL_RETURN_IF_ERROR(kernel::Verify(kernel, target));
   }
-  const Backend backend = BackendFor(target);
-  const std::unique_ptr<llvm::TargetMachine> machine = NewMachine(backend);
+  // That back end keeps some of its state in globals.
+  static std::mutex spirv_mutex;
+  std::unique_lock lock(spirv_mutex, std::defer_lock);
+  if (target.family == Target::Family::kSpirv) lock.lock();
 
-  std::string errors;
-  llvm::LLVMContext context;
-  context.setDiagnosticHandlerCallBack(CollectError, &errors);
-  llvm::Module module("kcall", context);
-  module.setTargetTriple(machine->getTargetTriple());
-  module.setDataLayout(machine->createDataLayout());
-
-  KCALL_RETURN_IF_ERROR(backend.emit({kernels, target, fast_math}, module));
-  dump(target.name + ".emitted.ll", [&] { return Print(module); });
-  KCALL_RETURN_IF_ERROR(Verify(module));
-  codegen::Optimize(module, *machine);
-  dump(target.name + ".ll", [&] { return Print(module); });
-  Blob blob = RunBackend(module, *machine, backend.format);
-  if (!errors.empty()) return Internal("LLVM: ", errors);
-  dump(target.name + (blob.format == Blob::Format::kPtx     ? ".ptx"
-                      : blob.format == Blob::Format::kSpirv ? ".spv"
-                                                            : ".o"),
-       [&] { return blob.bytes; });
-  return blob;
+  auto generator = std::make_unique<Generator>(target);
+  is_generating_code = true;
+  const absl::Cleanup done = [] { is_generating_code = false; };
+  try {
+    return generator->Run({kernels, target, fast_math}, dump);
+  } catch (const FatalError& error) {
+    std::ignore = generator.release();  // It is in no state to be destroyed.
+    return Internal("LLVM: ", error.reason);
+  }
 }
 
 }  // namespace kcall

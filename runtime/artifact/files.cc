@@ -3,9 +3,12 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "runtime/artifact/elf_file.h"
 #include "runtime/artifact/encoding.h"
+#include "runtime/artifact/spirv_module.h"
 #include "runtime/artifact/validate.h"
 #include "support/status.h"
 
@@ -15,6 +18,12 @@ namespace {
 constexpr absl::string_view kArrayName = "kcall_artifact";
 constexpr absl::string_view kPtxArrayStart =
     "\n.visible .global .align 8 .b8 kcall_artifact[";
+constexpr absl::string_view kNoteStart = "kcall_artifact ";
+
+// A blob that was read from a .ptx file still has that file's array.
+std::string WithoutArray(absl::string_view ptx) {
+  return std::string(ptx.substr(0, ptx.rfind(kPtxArrayStart)));
+}
 
 // PTX fills what `initial` does not cover with zeros.
 std::string PtxArray(size_t size, absl::string_view initial) {
@@ -84,6 +93,26 @@ absl::StatusOr<Artifact> DecodePtx(absl::string_view file, size_t array_start) {
       Blob::Format::kPtx, file);
 }
 
+std::string SpirvNotes(absl::string_view bytes) {
+  return SpirvModule::EncodeNotes(
+      absl::StrCat(kNoteStart, absl::BytesToHexString(bytes)));
+}
+
+absl::StatusOr<Artifact> DecodeSpv(absl::string_view file) {
+  KCALL_ASSIGN_OR_RETURN(const SpirvModule module, SpirvModule::Parse(file));
+  const std::string bytes =
+      absl::HexStringToBytes(absl::StripPrefix(module.NoteText(), kNoteStart));
+  if (module.notes != SpirvNotes(bytes)) {
+    return InvalidArgument(
+        "this SPIR-V module is not from kcompile, or is truncated or damaged: "
+        "it has no ",
+        kArrayName, " note");
+  }
+  return WithFileAsBlob(DecodeArtifact(bytes, {module.before, module.after}),
+                        Blob::Format::kSpirv,
+                        absl::StrCat(module.before, module.after));
+}
+
 absl::Status NotAnArtifact(absl::string_view file) {
   if (file.empty()) return InvalidArgument("not a kcall artifact: it is empty");
   if (absl::StrContains(file, ".address_size")) {
@@ -97,13 +126,14 @@ absl::Status NotAnArtifact(absl::string_view file) {
         "this is an MLIR module, not a kcall artifact; compile it first");
   }
   return InvalidArgument(
-      "not a kcall artifact: expected a .kx, .cubin or .ptx file from "
+      "not a kcall artifact: expected a .kx, .cubin, .ptx or .spv file from "
       "kcompile");
 }
 
 absl::StatusOr<Artifact> Decode(absl::string_view file) {
   if (HasArtifactMagic(file)) return DecodeArtifact(file);
   if (ElfFile::HasMagic(file)) return DecodeCubin(file);
+  if (SpirvModule::HasMagic(file)) return DecodeSpv(file);
   const size_t array_start = file.rfind(kPtxArrayStart);
   if (array_start == absl::string_view::npos) return NotAnArtifact(file);
   return DecodePtx(file, array_start);
@@ -121,9 +151,20 @@ std::string WriteKxFile(const Artifact& artifact) {
   return EncodeArtifact(artifact);
 }
 
+absl::StatusOr<std::string> WriteSpvFile(Artifact artifact) {
+  const std::vector<Blob> blobs =
+      std::exchange(artifact.executables.front().blobs, {});
+  KCALL_ASSIGN_OR_RETURN(const SpirvModule module,
+                         SpirvModule::Parse(blobs.front().bytes));
+  return absl::StrCat(
+      module.before,
+      SpirvNotes(EncodeArtifact(artifact, {module.before, module.after})),
+      module.after);
+}
+
 std::string WritePtxFile(Artifact artifact) {
   std::vector<Blob>& blobs = artifact.executables.front().blobs;
-  const std::string ptx = std::move(blobs.front().bytes);
+  const std::string ptx = WithoutArray(blobs.front().bytes);
   blobs.clear();
   const std::string bytes = EncodeArtifact(artifact, {.before = ptx});
   return ptx + PtxArray(bytes.size(), bytes);
@@ -131,7 +172,7 @@ std::string WritePtxFile(Artifact artifact) {
 
 std::string PtxForCubinFile(const Artifact& artifact) {
   // An array of nothing but zeros would take no room in the cubin.
-  return artifact.executables.front().blobs.front().bytes +
+  return WithoutArray(artifact.executables.front().blobs.front().bytes) +
          PtxArray(EncodeArtifact(artifact).size(), "\1");
 }
 

@@ -64,7 +64,8 @@ struct Variant {
 };
 
 // Runs the first variant that applies; the last always does. A GPU kernel's
-// parameters are one pointer for each buffer and then one i64 for each size.
+// parameters are one pointer for each buffer and then one i64 for each size;
+// in SPIR-V, an i64 offset in bytes for each buffer follows.
 struct Launch {
   std::vector<BufferId> buffers;
   std::vector<SizeId> sizes;

@@ -11,7 +11,7 @@ import kcall
 
 CPU_TARGETS = ["aarch64"] if platform.machine() == "aarch64" else ["x86-64-v2", "x86-64-v3", "x86-64-v4"]
 # sm_80 lacks the bf16 arithmetic of later GPUs, and they can run its PTX.
-TARGETS = [*CPU_TARGETS, "sm_80", "sm_90"]
+TARGETS = [*CPU_TARGETS, "sm_80", "sm_90", "spirv"]
 
 
 def element_type(dtype):
@@ -28,7 +28,7 @@ def element_type(dtype):
 class Machine:
     def __init__(self, target):
         self.target = target
-        self.device = "cuda" if target.startswith("sm_") else "cpu"
+        self.device = "cuda" if target.startswith("sm_") else "opencl" if target == "spirv" else "cpu"
 
     def run(self, module, *operands, **options):
         program = kcall.compile(module, targets=[self.target], **options)
@@ -59,8 +59,8 @@ class Machine:
 
 def open_machine(request):
     machine = Machine(request.param)
-    if machine.device == "cuda":
-        request.getfixturevalue("cuda")
+    if machine.device != "cpu":
+        request.getfixturevalue(machine.device)
     elif machine.target in CPU_TARGETS[1:] and not HOST_FEATURES[machine.target.replace("x86-64-v", "X86_V")]:
         pytest.skip(f"this processor cannot run {machine.target}")
     return machine

@@ -34,7 +34,8 @@ endif()
 foreach(entry square_add negate transpose subtract_sums primes double_until
               choose calls_effects calls_unknown)
   kcall_test_program(${entry}.kx programs.mlir --entry ${entry}
-                     --target cpu --target sm_80 --target sm_90)
+                     --target cpu --target sm_80 --target sm_90
+                     --target spirv)
   list(APPEND programs ${entry}.kx)
 endforeach()
 kcall_test_program(foreign.kx programs.mlir --entry negate --target

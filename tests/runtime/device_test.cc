@@ -18,6 +18,8 @@ using Bytes = std::vector<uint8_t>;
 
 class Devices : public OnEachDevice {
  protected:
+  bool data_is_address() const { return device.device_type != kDLOpenCL; }
+
   const Program square_add = LoadTestProgram("square_add");
 };
 INSTANTIATE_TEST_SUITE_P(, Devices, testing::ValuesIn(DevicesToTest()),
@@ -45,7 +47,9 @@ TEST_P(Devices, AllocatesCompactAlignedTensors) {
     const Tensor owner = Empty({rows, 3});
     const DLTensor& tensor = owner;
     EXPECT_NE(tensor.data, nullptr);
-    EXPECT_EQ(reinterpret_cast<uintptr_t>(tensor.data) % 256, 0);
+    if (data_is_address()) {
+      EXPECT_EQ(reinterpret_cast<uintptr_t>(tensor.data) % 256, 0);
+    }
     EXPECT_EQ(tensor.byte_offset, 0);
     EXPECT_THAT(Span(tensor.strides, 2), ElementsAre(3, 1));
   }
@@ -93,8 +97,10 @@ TEST_P(Devices, UsesTheCallersWorkspaceOrItsOwn) {
   EXPECT_THAT(Get(y), Each(1 - 2 * 64));
   EXPECT_ERROR(KCALL_INVALID_ARGUMENT, "needs a workspace of",
                run(workspace.data(), 1));
-  EXPECT_ERROR(KCALL_INVALID_ARGUMENT, "not aligned to 64 bytes",
-               run(workspace.data() + 1, bytes));
+  if (data_is_address()) {
+    EXPECT_ERROR(KCALL_INVALID_ARGUMENT, "not aligned to 64 bytes",
+                 run(workspace.data() + 1, bytes));
+  }
   EXPECT_ERROR(KCALL_INVALID_ARGUMENT, "result 0 overlaps the workspace",
                run(static_cast<std::byte*>(y.data()), bytes));
 }

@@ -6,6 +6,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <string>
 #include <vector>
 
@@ -101,7 +102,15 @@ inline std::string DeviceTestName(
                                  : "opencl";
 }
 
-inline std::vector<DLDeviceType> DevicesToTest() { return {kDLCPU, kDLCUDA}; }
+// OpenCL is optional, unless KCALL_TEST_REQUIRE_ALL is set.
+inline std::vector<DLDeviceType> DevicesToTest() {
+  int count;
+  kcall_error_destroy(kcall_device_count(kDLOpenCL, &count));
+  if (count == 0 && !std::getenv("KCALL_TEST_REQUIRE_ALL")) {
+    return {kDLCPU, kDLCUDA};
+  }
+  return {kDLCPU, kDLCUDA, kDLOpenCL};
+}
 
 }  // namespace kcall
 

@@ -11,6 +11,9 @@
 // - A `stream` is a CUstream of the device's primary context, or NULL for the
 //   legacy default stream. Work on a GPU is only queued: its tensors must live
 //   until it ends. The CPU ignores streams and finishes before it returns.
+// - For kDLOpenCL, a tensor's data and a workspace are a cl_mem, and a stream
+// is
+//   an in-order cl_command_queue, of the context of kcall's own tensors.
 
 #ifndef KCALL_KCALL_H_
 #define KCALL_KCALL_H_
@@ -119,8 +122,8 @@ typedef struct kcall_program kcall_program;
 // until the program is prepared or run, so that any file can be inspected.
 #define KCALL_LOAD_DEFER_CUSTOM_CALLS 1u
 
-// Loads the contents of a .kx, .cubin or .ptx file from kcompile. The bytes are
-// copied and need no alignment. No device is touched.
+// Loads the contents of a .kx, .cubin, .ptx or .spv file from kcompile. The
+// bytes are copied and need no alignment. No device is touched.
 KCALL_EXPORT kcall_error* kcall_program_load(const void* bytes, size_t size,
                                              uint32_t flags,
                                              kcall_program** program);
@@ -245,9 +248,10 @@ typedef struct kcall_attribute {
 } kcall_attribute;
 
 // What a handler is given, valid until it returns. Tensors are compact and
-// aligned to their elements, with strides set and byte_offset 0. A result that
-// aliases an operand has the same data. On a GPU the device's primary context
-// is current, and the handler queues its work on `stream`.
+// aligned to their elements, with strides set and, except for OpenCL,
+// byte_offset 0. A result that aliases an operand has the same data. On a GPU
+// the device's primary context is current, and the handler queues its work on
+// `stream`.
 typedef struct kcall_frame {
   size_t struct_size;
   size_t num_operands;

@@ -1,0 +1,19 @@
+// Loads an executable's SPIR-V and constants on a device.
+
+#ifndef KCALL_RUNTIME_OPENCL_OPENCL_MODULE_H_
+#define KCALL_RUNTIME_OPENCL_OPENCL_MODULE_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "runtime/device.h"
+#include "runtime/opencl/context.h"
+
+namespace kcall::opencl {
+
+absl::StatusOr<std::unique_ptr<Module>> LoadModule(const Context& context,
+                                                   const ModuleSource& source);
+
+}  // namespace kcall::opencl
+
+#endif  // KCALL_RUNTIME_OPENCL_OPENCL_MODULE_H_
