@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""Times the plugin's CPU device beside XLA:CPU. The two take turns, and each figure is a median."""
+"""Times the plugin's CPU device beside XLA:CPU. The two take turns, and each figure is a median.
+
+It counts the process's CPU time on one core, which other work on the machine disturbs least.
+"""
 
 import os
 import statistics
 import time
-
-os.environ |= {"JAX_PLATFORMS": "cpu,kcall", "KCALL_DEVICE": "cpu"}
 
 import jax
 import jax.numpy as jnp
@@ -32,14 +33,17 @@ CASES = {
 
 
 def microseconds_a_call(function, operands):
-    start, calls = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - start) < SECONDS_A_ROUND or calls == 0:
+    start, calls = time.process_time(), 0
+    while (elapsed := time.process_time() - start) < SECONDS_A_ROUND or calls == 0:
         jax.block_until_ready(function(*operands))
         calls += 1
     return elapsed / calls * 1e6
 
 
 def main():
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # Both backends size their pools when they start.
+    os.environ["KCALL_DEVICE"] = "cpu"
+    jax.config.update("jax_platforms", "cpu,kcall")
     rng = np.random.default_rng(0)
     print(f"{'f32':42}{'XLA, us':>10}{'kcall, us':>11}{'ratio':>7}")
     for name, (function, shapes) in CASES.items():
