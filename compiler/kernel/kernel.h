@@ -37,6 +37,8 @@ struct Memory {
   DType dtype = DType::kF32;
   int64_t elements = 0;  // Unless global. Aligned to 64 bytes.
   bool written = false;
+
+  bool operator==(const Memory&) const = default;
 };
 
 // Operands have the result's type unless noted. Signedness is in the type.
@@ -160,6 +162,9 @@ inline constexpr int64_t kMaxStaticSharedBytes = 48 * 1024;
 
 // All the kernel's shared memories, each rounded up to 64 bytes.
 int64_t SharedBytes(const Kernel& kernel);
+
+// Whether two kernels differ only in their names.
+bool SameCode(const Kernel& a, const Kernel& b);
 
 std::string ToString(const Kernel& kernel);
 std::string ToString(const Instruction& instruction);  // Without its blocks.

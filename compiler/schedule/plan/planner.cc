@@ -23,6 +23,7 @@ using BufferIds = std::vector<BufferId>;
 
 // Beyond this many pairs of operands and results, only donations are examined.
 constexpr size_t kMaxPairsExamined = 4096;
+constexpr size_t kKernelsCompared = 256;
 
 // The user's name is data: only its letters and digits reach the code.
 std::string KernelPrefix(absl::string_view name) {
@@ -52,6 +53,16 @@ struct Context {
   std::vector<kernel::Kernel>& kernels;
   std::vector<std::string>* fusion_dump;  // May be null.
   int launches = 0;
+
+  // Gives the name to launch it by: the layers of a model share their code.
+  std::string AddKernel(kernel::Kernel kernel) {
+    const auto recent = absl::MakeSpan(kernels).last(
+        std::min(kernels.size(), kKernelsCompared));
+    for (const kernel::Kernel& other : recent) {
+      if (SameCode(kernel, other)) return other.name;
+    }
+    return kernels.emplace_back(std::move(kernel)).name;
+  }
 };
 
 class GraphPlanner {
@@ -171,8 +182,7 @@ class GraphPlanner {
       const auto shared = static_cast<uint32_t>(kernel::SharedBytes(kernel));
       const bool dynamic = shared > kernel::kMaxStaticSharedBytes;
       launch.variants.push_back(
-          {.entry = kernel.name,
-           .guards = tables.Sizes(assumptions.margins),
+          {.guards = tables.Sizes(assumptions.margins),
            .alignments = assumptions.alignments,
            .blocks = tables.Size(grid.blocks),
            .threads = static_cast<uint32_t>(kernel.threads),
@@ -180,7 +190,7 @@ class GraphPlanner {
            .dynamic_shared_bytes = dynamic ? shared : 0,
            .schedule = grid.description,
            .static_shared_bytes = dynamic ? 0 : shared});
-      context_.kernels.push_back(std::move(kernel));
+      launch.variants.back().entry = context_.AddKernel(std::move(kernel));
     }
     launch.bytes_moved = tables.Size(fusion.bytes());
     launch.work =

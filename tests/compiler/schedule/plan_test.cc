@@ -97,7 +97,7 @@ TEST_F(PlanTest, AnOperandThatALaterSweepReadsMayNotBeOverwritten) {
   EXPECT_THAT(plan.in_place, Contains(Alias{1, 0}));
 }
 
-TEST_F(PlanTest, WorkspaceIsReused) {
+TEST_F(PlanTest, WorkspaceAndCodeAreReused) {
   Value x = g_.F32({64, 64});
   for (int i = 0; i < 20; ++i) {
     x = g_.Apply(Op::kExp, x);
@@ -105,6 +105,8 @@ TEST_F(PlanTest, WorkspaceIsReused) {
   }
   const Plan& plan = PlanFor("x86-64-v3", {x});
   EXPECT_GE(plan.steps.size(), 20);
+  EXPECT_EQ(std::get<Launch>(plan.steps[2].action).variants[0].entry,
+            std::get<Launch>(plan.steps[9].action).variants[0].entry);
   EXPECT_EQ(artifact_.sizes[plan.workspace_bytes].a, 2 * 64 * 64 * 4);
 }
 
