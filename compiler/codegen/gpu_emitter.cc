@@ -36,10 +36,10 @@ void GpuEmitter::BindSharedMemories() {
   for (const Memory* memory : Memories(Memory::Space::kShared)) {
     llvm::Type* type =
         llvm::ArrayType::get(StoredType({memory->dtype}), memory->elements);
+    // PoCL gives each block its own array only if it is named as Clang would.
     auto* array = new llvm::GlobalVariable(
         module_, type, /*isConstant=*/false, llvm::GlobalValue::InternalLinkage,
-        llvm::UndefValue::get(type),
-        kernel_->name + "_shared" + std::to_string(module_.global_size()),
+        llvm::UndefValue::get(type), kernel_->name + "." + memory->name,
         nullptr, llvm::GlobalValue::NotThreadLocal, kSharedSpace);
     array->setAlignment(llvm::Align(kMemoryAlignment));
     bases_[memory] = array;

@@ -54,6 +54,13 @@ def test_blobs_with_nuls_survive_saving_and_loading(name, opencl, tmp_path):
     np.testing.assert_allclose(got, KERNELS[name](X), rtol=1e-5, atol=1e-6)
 
 
+def test_blocks_that_run_at_once_have_their_own_local_memory(opencl, rng):
+    a, b = (rng.integers(2, size=(rows, 2)).astype(np.float32) for rows in (5000, 6000))
+    module = jax.jit(lambda a, b: jnp.maximum(a[:, None], b).sum((0, 1))).lower(a, b).as_text()
+    counts = kcall.compile(module, targets=["spirv"])(*(kcall.asarray(x, device=opencl) for x in (a, b)))
+    np.testing.assert_allclose(counts.numpy(), len(a) * len(b) - (a == 0).sum(0) * (b == 0).sum(0), rtol=1e-6)
+
+
 def test_loading_refuses_every_truncation_and_changed_byte(tmp_path):
     """Loading touches no device, so no driver sees these."""
     module = save(jnp.negative, tmp_path / "op.spv")
