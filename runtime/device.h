@@ -40,9 +40,9 @@ struct ModuleSource {
 };
 
 // Code and constants on a device. Queued work outlives it.
-class Module {
+class LoadedModule {
  public:
-  virtual ~Module() = default;
+  virtual ~LoadedModule() = default;
 
   virtual const void* constants() const = 0;
   // False if the kernel needs more of some resource than this device has.
@@ -86,7 +86,7 @@ class Device {
   virtual std::vector<const Executable*> Rank(
       absl::Span<const Executable> executables) const = 0;
   // Fails with kFailedPrecondition if another executable might do.
-  virtual absl::StatusOr<std::unique_ptr<Module>> Load(
+  virtual absl::StatusOr<std::unique_ptr<LoadedModule>> Load(
       const ModuleSource& source) = 0;
 
   // `bytes` is positive.

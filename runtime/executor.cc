@@ -135,7 +135,7 @@ class Executor {
   }
 
   Device& device_;
-  const Module& module_;
+  const LoadedModule& module_;
   const std::vector<Buffer>& buffers_;
   const RunState& run_;
   const int64_t* sizes_;

@@ -31,7 +31,7 @@ struct LoadedPlan {
   Device* device;
   uint64_t generation;
   const Plan* plan;
-  std::unique_ptr<Module> module;
+  std::unique_ptr<LoadedModule> module;
   std::vector<LoadedStep> steps;
 };
 

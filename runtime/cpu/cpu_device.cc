@@ -13,7 +13,7 @@
 namespace kcall {
 namespace {
 
-class CpuModule final : public Module {
+class CpuModule final : public LoadedModule {
  public:
   absl::Status Load(Device& device, const ModuleSource& source) {
     KCALL_ASSIGN_OR_RETURN(
@@ -68,7 +68,7 @@ class CpuDevice final : public Device {
     return ranked;
   }
 
-  absl::StatusOr<std::unique_ptr<Module>> Load(
+  absl::StatusOr<std::unique_ptr<LoadedModule>> Load(
       const ModuleSource& source) override {
     auto module = std::make_unique<CpuModule>();
     KCALL_RETURN_IF_ERROR(module->Load(*this, source));

@@ -52,7 +52,7 @@ class CudaDevice final : public Device {
     return ranked;
   }
 
-  absl::StatusOr<std::unique_ptr<Module>> Load(
+  absl::StatusOr<std::unique_ptr<LoadedModule>> Load(
       const ModuleSource& source) override {
     return LoadModule(context_, source);
   }

@@ -15,7 +15,7 @@ namespace {
 
 constexpr uint32_t kLargestPortableCluster = 8;
 
-class CudaModule final : public Module {
+class CudaModule final : public LoadedModule {
  public:
   explicit CudaModule(Context& context)
       : context_(context), driver_(context.driver) {}
@@ -147,8 +147,8 @@ class CudaModule final : public Module {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Module>> LoadModule(Context& context,
-                                                   const ModuleSource& source) {
+absl::StatusOr<std::unique_ptr<LoadedModule>> LoadModule(
+    Context& context, const ModuleSource& source) {
   auto module = std::make_unique<CudaModule>(context);
   KCALL_RETURN_IF_ERROR(context.Run([&] { return module->Load(source); }));
   return module;

@@ -12,8 +12,8 @@
 namespace kcall::cuda {
 
 // Uses the first of the executable's blobs that the driver accepts.
-absl::StatusOr<std::unique_ptr<Module>> LoadModule(Context& context,
-                                                   const ModuleSource& source);
+absl::StatusOr<std::unique_ptr<LoadedModule>> LoadModule(
+    Context& context, const ModuleSource& source);
 
 }  // namespace kcall::cuda
 

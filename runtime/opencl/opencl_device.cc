@@ -39,7 +39,7 @@ class OpenClDevice final : public Device {
     return ranked;
   }
 
-  absl::StatusOr<std::unique_ptr<Module>> Load(
+  absl::StatusOr<std::unique_ptr<LoadedModule>> Load(
       const ModuleSource& source) override {
     return LoadModule(context_, source);
   }

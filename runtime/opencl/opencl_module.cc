@@ -37,7 +37,7 @@ absl::StatusOr<Owned<cl_program>> BuildSpirv(const Context& context,
   return program;
 }
 
-class OpenClModule final : public Module {
+class OpenClModule final : public LoadedModule {
  public:
   explicit OpenClModule(const Context& context) : context_(context) {}
   ~OpenClModule() override {
@@ -93,8 +93,8 @@ class OpenClModule final : public Module {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Module>> LoadModule(const Context& context,
-                                                   const ModuleSource& source) {
+absl::StatusOr<std::unique_ptr<LoadedModule>> LoadModule(
+    const Context& context, const ModuleSource& source) {
   auto module = std::make_unique<OpenClModule>(context);
   KCALL_RETURN_IF_ERROR(module->Load(source));
   return module;

@@ -11,8 +11,8 @@
 
 namespace kcall::opencl {
 
-absl::StatusOr<std::unique_ptr<Module>> LoadModule(const Context& context,
-                                                   const ModuleSource& source);
+absl::StatusOr<std::unique_ptr<LoadedModule>> LoadModule(
+    const Context& context, const ModuleSource& source);
 
 }  // namespace kcall::opencl
 
