@@ -10,6 +10,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "compiler/codegen/backend.h"
 #include "compiler/codegen/optimize.h"
+#include "compiler/codegen/spirv_state.h"
 #include "compiler/kernel/verify.h"
 #include "llvm/ADT/SmallString.h"
 #include "llvm/IR/DiagnosticInfo.h"
@@ -167,10 +168,8 @@ absl::StatusOr<Blob> GenerateCode(absl::Span<const kernel::Kernel> kernels,
   for (const kernel::Kernel& kernel : kernels) {
     KCALL_RETURN_IF_ERROR(kernel::Verify(kernel, target));
   }
-  // That back end keeps some of its state in globals.
-  static std::mutex spirv_mutex;
-  std::unique_lock lock(spirv_mutex, std::defer_lock);
-  if (target.family == Target::Family::kSpirv) lock.lock();
+  std::optional<codegen::FreshSpirvState> spirv_state;
+  if (target.family == Target::Family::kSpirv) spirv_state.emplace();
 
   auto generator = std::make_unique<Generator>(target);
   is_generating_code = true;

@@ -54,6 +54,18 @@ def test_blobs_with_nuls_survive_saving_and_loading(name, opencl, tmp_path):
     np.testing.assert_allclose(got, KERNELS[name](X), rtol=1e-5, atol=1e-6)
 
 
+def test_a_module_does_not_depend_on_those_compiled_before(tmp_path):
+    def first(x):
+        return x[0, 0] == x[0, 1]
+
+    modules = set()
+    for other in 5 * list(KERNELS.values()):
+        save(other, tmp_path / "op.spv")
+        subprocess.run(["spirv-val", tmp_path / "op.spv"], check=True)
+        modules.add(save(first, tmp_path / "op.spv"))
+    assert len(modules) == 1
+
+
 def test_blocks_that_run_at_once_have_their_own_local_memory(opencl, rng):
     a, b = (rng.integers(2, size=(rows, 2)).astype(np.float32) for rows in (5000, 6000))
     module = jax.jit(lambda a, b: jnp.maximum(a[:, None], b).sum((0, 1))).lower(a, b).as_text()
