@@ -7,9 +7,6 @@ endif()
 if(KCALL_BUILD_COMPILER)
   kcall_test(custom_call_test CUDA SOURCES custom_call/custom_call_test.cc
              DEPS kcall_file kcall_runtime_testing)
-  target_compile_definitions(custom_call_test PRIVATE
-    KCALL_EXAMPLES="${PROJECT_BINARY_DIR}/tests/examples"
-    KCALL_LIBRARY_FILE="$<TARGET_FILE:kcall>")
   add_dependencies(custom_call_test example_files scale_library)
 endif()
 

@@ -44,9 +44,8 @@ add_custom_target(runtime_test_programs DEPENDS ${programs} foreign.kx)
 
 # For tests of the public API, with the programs above.
 add_library(kcall_runtime_testing INTERFACE)
-target_link_libraries(kcall_runtime_testing INTERFACE kcall kcall_cuda_header)
-target_compile_definitions(kcall_runtime_testing
-  INTERFACE KCALL_TEST_PROGRAMS="${data}")
+target_link_libraries(kcall_runtime_testing INTERFACE
+  kcall kcall_cuda_header kcall_options)
 add_dependencies(kcall_runtime_testing runtime_test_programs kcall_sim)
 
 kcall_test(api_test SOURCES api_test.cc DEPS kcall_runtime_testing)

@@ -3,13 +3,15 @@
 #include <benchmark/benchmark.h>
 
 #include "kcall/kcall.hpp"
+#include "tests/build_path.h"
 
 namespace {
 
 alignas(64) float in[4], out[4];
 
 kcall::Program Load(const std::string& name) {
-  return kcall::Program::Load(KCALL_TEST_PROGRAMS "/" + name + ".kx");
+  return kcall::Program::Load(
+      kcall::BuildPath("tests/runtime/" + name + ".kx"));
 }
 
 void PlainFunction(benchmark::State& state) {

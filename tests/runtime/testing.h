@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "kcall/kcall.hpp"
+#include "tests/build_path.h"
 
 // The message must contain `text`.
 #define EXPECT_ERROR(expected_code, text, ...)                \
@@ -30,7 +31,7 @@ using Floats = std::vector<float>;
 
 // A function of programs.mlir.
 inline Program LoadTestProgram(const std::string& name) {
-  return Program::Load(KCALL_TEST_PROGRAMS "/" + name + ".kx");
+  return Program::Load(BuildPath("tests/runtime/" + name + ".kx"));
 }
 
 template <typename T = float>

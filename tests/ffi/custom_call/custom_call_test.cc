@@ -9,7 +9,7 @@ namespace {
 using ::testing::ElementsAre;
 
 std::string Example(const std::string& name) {
-  return KCALL_EXAMPLES "/" + name;
+  return BuildPath("tests/examples/" + name);
 }
 
 // What `Record` last saw.
@@ -102,8 +102,9 @@ TEST_P(CustomCalls, ThatAreUnknownFailAtLoadAndListTheKnownOnes) {
   EXPECT_ERROR(KCALL_NOT_FOUND, "unknown custom call @nobody for cpu or cuda",
                LoadTestProgram("calls_unknown"));
   kcall_program* program;
-  Check(kcall_program_load_file(KCALL_TEST_PROGRAMS "/calls_unknown.kx",
-                                KCALL_LOAD_DEFER_CUSTOM_CALLS, &program));
+  Check(kcall_program_load_file(
+      BuildPath("tests/runtime/calls_unknown.kx").c_str(),
+      KCALL_LOAD_DEFER_CUSTOM_CALLS, &program));
   EXPECT_ERROR(KCALL_NOT_FOUND, "@scale (cpu), @scale (cuda)",
                Check(kcall_program_prepare(program, device)));
   kcall_program_destroy(program);
@@ -156,7 +157,7 @@ TEST(Handlers, ThatAreTypedCheckTheirArguments) {
 TEST(Libraries, ThatCannotServeAreRefused) {
   EXPECT_ERROR(KCALL_NOT_FOUND, "missing.so", LoadLibrary("missing.so"));
   EXPECT_ERROR(KCALL_INVALID_ARGUMENT, "does not define kcall_library_init",
-               LoadLibrary(KCALL_LIBRARY_FILE));
+               LoadLibrary(BuildPath("lib/libkcall.so")));
 }
 
 TEST(Kernels, ThatAreDamagedNeverReachTheDriver) {

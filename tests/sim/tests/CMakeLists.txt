@@ -4,8 +4,6 @@ set(CMAKE_SKIP_BUILD_RPATH ON)
 
 kcall_library(kcall_sim_harness SOURCES harness.cc
               DEPS kcall_sim kcall_cuda_header)
-target_compile_definitions(kcall_sim_harness PRIVATE
-  KCALL_SIM_PTX_DIR="${PROJECT_BINARY_DIR}/tests/sim/kernels")
 add_dependencies(kcall_sim_harness kcall_sim_ptx)
 
 # What must hold on any driver.

@@ -4,6 +4,8 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "tests/build_path.h"
+
 namespace kcall::sim {
 
 void Check(CUresult result) {
@@ -14,7 +16,7 @@ void Check(CUresult result) {
 }
 
 std::string ReadPtx(const std::string& name) {
-  const std::string path = KCALL_SIM_PTX_DIR "/" + name + ".ptx";
+  const std::string path = BuildPath("tests/sim/kernels/" + name + ".ptx");
   const std::ifstream file(path);
   if (!file) throw std::runtime_error("cannot read " + path);
   return (std::ostringstream() << file.rdbuf()).str();
