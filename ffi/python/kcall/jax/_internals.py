@@ -28,12 +28,12 @@ def declare_stable(target: str) -> None:
 @contextlib.contextmanager
 def without_mesh() -> Iterator[None]:
     """Traces and lowers as on one device, whatever mesh or `shard_map` the caller is in."""
-    previous = config.device_context.swap_local(empty_concrete_mesh)
-    try:
-        with jax.sharding.use_abstract_mesh(empty_abstract_mesh), config._check_vma(False):
-            yield
-    finally:
-        config.device_context.set_local(previous)
+    with (
+        sharding_impls._internal_use_concrete_mesh(empty_concrete_mesh),
+        jax.sharding.use_abstract_mesh(empty_abstract_mesh),
+        config._check_vma(False),
+    ):
+        yield
 
 
 def plain(aval: Any) -> Any:
