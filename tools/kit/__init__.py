@@ -1,0 +1,1 @@
+"""What the GPU kit runs on the other machine. It needs only the standard library."""

@@ -1,0 +1,84 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import kcall
+import kcall.jax
+
+
+def find(platform):
+    try:
+        return jax.devices(platform)[0]
+    except RuntimeError as error:
+        pytest.skip(f"JAX has no {platform}: {error}")
+
+
+@pytest.fixture
+def put(device):
+    place = find(device.removesuffix(":0"))
+    return lambda array: jax.device_put(array, place)
+
+
+def rmsnorm(x, weight):
+    return x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-6) * weight
+
+
+@pytest.mark.parametrize(("dtype", "element"), [(jnp.float32, "f32"), (jnp.bfloat16, "bf16"), (jnp.int8, "i8")])
+def test_tensors_pass_both_ways_without_a_copy(put, device, subtract, x, dtype, element):
+    first, second = put(x.astype(dtype)), put(x[::-1].astype(dtype))
+    view = kcall.from_dlpack(first, copy=False)
+    assert (view.device, view.data_ptr) == (device, first.unsafe_buffer_pointer())
+    result = subtract(x.shape, element)(first, second)
+    back = jnp.from_dlpack(result)
+    assert (back.dtype, back.unsafe_buffer_pointer()) == (dtype, result.data_ptr)
+    np.testing.assert_array_equal(np.asarray(back, np.float32), x - x[::-1])
+
+
+def test_an_op_runs_between_xlas_kernels(put, x):
+    def around(norm):
+        return jax.jit(lambda x, weight: jnp.sin(norm(x + 1, weight)))
+
+    operands = put(x), put(x[0] / 50)
+    ours = around(kcall.jax.op(rmsnorm))
+    assert "custom_call @kcall" in ours.lower(*operands).as_text()
+    np.testing.assert_allclose(ours(*operands), around(rmsnorm)(*operands), atol=1e-5)
+
+
+def test_an_op_has_gradients_and_batches(put, x):
+    def gradients(norm):
+        loss = jax.vmap(lambda x, weight: (norm(x, weight) ** 2).sum(), (0, None))
+        return jax.jit(jax.grad(lambda *operands: loss(*operands).sum(), (0, 1)))
+
+    operands = put(x.reshape(4, 12, 80)), put(x[0] / 50)
+    for got, want in zip(gradients(kcall.jax.op(rmsnorm))(*operands), gradients(rmsnorm)(*operands), strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5)
+
+
+def test_one_file_serves_every_batch_size(put, device, x, tmp_path):
+    path = tmp_path / ("op.kx" if device == "cpu" else "op.cubin")
+    target = kcall._native.device_target(device) if device != "cpu" else "cpu"
+    kcall.jax.op(rmsnorm).compile("f32[b,80]", "f32[80]", targets=[target]).save(path)
+    call = kcall.jax.custom_call(kcall.load(path))
+    for rows in (1, 7, 48):
+        operands = put(x[:rows]), put(x[0])
+        np.testing.assert_allclose(call(*operands), rmsnorm(*operands), rtol=1e-5)
+
+
+def test_an_op_runs_in_a_loop_with_a_workspace(put, x):
+    centre = kcall.jax.op(lambda x: x - x.max(0))
+    got = jax.jit(lambda x: jax.lax.fori_loop(0, 5, lambda _, x: centre(x) + 1, x))(put(x))
+    np.testing.assert_array_equal(got, x - x.max(0) + 1)
+
+
+def test_streams_wait_for_each_other(subtract, backlog):
+    shape, steps = backlog
+    ones = jnp.ones(shape, device=find("cuda"))
+    program, add = subtract(shape), jax.jit(jnp.add)
+    program(ones, ones)
+    total = ones
+    for _ in range(steps):
+        total = add(total, ones)
+    for _ in range(steps):
+        total = program(total, ones)
+    assert (jnp.from_dlpack(total) == 1).all()
