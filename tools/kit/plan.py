@@ -26,6 +26,8 @@ def checks(machine: Machine, root: Path, *, rehearse: bool) -> list[Step]:
         # The runtime expects some driver calls to fail, such as a query of unfinished work.
         options = ["--tool", sanitizer, "--error-exitcode", "1", "--report-api-errors", "no"]
         obstacle = obstacle or machine.lacks_program("compute-sanitizer")
+        if rehearse:
+            obstacle = "compute-sanitizer needs NVIDIA's own driver"
         command = ["compute-sanitizer", *options, *command]
         return Step(name, command, environment, obstacle=obstacle, refusal="Device not supported")
 
