@@ -191,7 +191,7 @@ class OpReader {
   void AddAttributes(const syntax::Attr& dictionary, syntax::Op& op) {
     for (size_t i = 0; i < dictionary.names.size(); ++i) {
       const std::string& name = dictionary.names[i];
-      if (!errors_.Allocate(sizeof(decltype(name)) + name.size())) return;
+      if (!errors_.Allocate(sizeof(std::string) + name.size())) return;
       op.attributes.Add(name, dictionary.items[i]);
     }
   }
