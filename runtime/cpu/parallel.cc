@@ -66,13 +66,33 @@ class Job {
   Share shares_[kMostShares];
 };
 
+// Linux often wakes a thread on its waker's processor, though another is idle,
+// and leaves both there for longer than most launches take.
+void LeaveProcessor(int processor) {
+  cpu_set_t allowed;
+  if (processor < 0 || sched_getcpu() != processor ||
+      sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
+    return;
+  }
+  cpu_set_t others = allowed;
+  CPU_CLR(processor, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0) {
+    sched_setaffinity(0, sizeof allowed, &allowed);
+  }
+}
+
 // Lets helpers into a job on its owner's stack. The owner waits only for those
 // that came in time, never for one that is still waking or queued.
 class Gate {
  public:
-  void Open(Job& job) { job_ = &job; }
+  void Open(Job& job) {
+    owner_processor_ = sched_getcpu();
+    job_ = &job;
+  }
 
   void Help(int thread) {
+    // A helper that is too late for this job moves for the sake of the next.
+    LeaveProcessor(owner_processor_);
     inside_.Add(1);
     if (Job* job = job_) job->Work(thread);
     if (inside_.Add(-1) == 0) inside_.Wake(1);
@@ -87,6 +107,7 @@ class Gate {
 
  private:
   std::atomic<Job*> job_ = nullptr;
+  std::atomic<int> owner_processor_ = -1;
   Signal inside_;
 };
 
