@@ -1,5 +1,7 @@
 #include "ffi/xla/handler.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <optional>
 #include <span>
@@ -138,6 +140,19 @@ kcall_thread_pool GetThreadPool(XLA_FFI_CallFrame& frame) {
           Schedule};
 }
 
+// XLA's large buffers are often new from the system, and faulting them in 4 KB
+// at a time takes several times as long as a kernel does.
+void AskForHugePages(const DLTensor& result) {
+  constexpr uintptr_t kHugePage = 2 << 20;
+  uintptr_t bytes = result.dtype.bits / 8;
+  for (int64_t dim : std::span(result.shape, result.ndim)) bytes *= dim;
+  if (bytes < 2 * kHugePage) return;
+  const uintptr_t skipped =
+      -reinterpret_cast<uintptr_t>(result.data) % kHugePage;
+  madvise(static_cast<char*>(result.data) + skipped,
+          (bytes - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
 XLA_FFI_Error* GetDeviceAndStream(const XLA_FFI_CallFrame& frame,
                                   kcall_run_options& options) {
   XLA_FFI_DeviceOrdinal_Get_Args device{
@@ -168,6 +183,9 @@ XLA_FFI_Error* Execute(const XLA_FFI_CallFrame& frame,
       ConvertBuffers(frame.args.args, frame.args.size, options.device);
   Tensors results =
       ConvertBuffers(frame.rets.rets, frame.rets.size, options.device);
+  if (options.device.device_type == kDLCPU) {
+    std::ranges::for_each(results, AskForHugePages);
+  }
   if (results.size() > kcall_program_signature(program.get())->num_results &&
       results.back().ndim == 1) {
     options.workspace = results.back().data;
