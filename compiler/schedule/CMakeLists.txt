@@ -1,6 +1,7 @@
 kcall_library(kcall_schedule
   SOURCES
     cpu_lanes.cc
+    cpu_memory.cc
     cpu_rows.cc
     cpu_transpose.cc
     emit/evaluate.cc

@@ -4,6 +4,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/schedule/cpu_lanes.h"
+#include "compiler/schedule/cpu_memory.h"
 #include "compiler/schedule/emit/sweep.h"
 #include "compiler/schedule/schedules.h"
 
@@ -13,14 +14,6 @@ namespace {
 constexpr int64_t kElementsPerBlock = 8192;
 // A piece's column partials should stay in L1.
 constexpr int64_t kColumnsPerBlock = 4096;
-// Stack for the values that one sweep keeps for another.
-constexpr int64_t kMaxKeptBytes = 96 * 1024;
-
-constexpr int kCacheLineBytes = 64;
-// A kernel that moves less than this finds its operands in the caches,
-constexpr int64_t kPrefetchFromBytes = 4 << 20;
-// and one that moves less than this leaves its results there for the next.
-constexpr int64_t kStreamFromBytes = 24 << 20;
 constexpr int64_t kPrefetchDistanceBytes = 2048;
 constexpr int kCheapLoopCost = 12;
 
@@ -51,7 +44,7 @@ class CpuRows {
     piece_start_ = index[2] * piece_;
     partials_start_ = (index[0] * grid[1] + index[1]) * space.length;
     if (has_column_partials()) InitializeColumnPartials();
-    StreamLargeOutputs();
+    StreamLargeOutputs(emitter_, space.outer == 1 ? 0 : space.length);
 
     const Expr first = index[1] * run;
     indices_.For(Min(run, groups[1] - first), Min(run, groups[1]),
@@ -110,7 +103,7 @@ class CpuRows {
     if (bytes == 0) return;
     // Whether values are kept or computed again, the lanes are the same.
     const std::vector<SweepPlan> kept_plans = plans_;
-    const int64_t longest = kMaxKeptBytes / bytes;
+    const int64_t longest = kMaxCpuScratchBytes / bytes;
     const std::optional<int64_t> length =
         emitter_.AssumeAtMost(at_.space.length, {longest});
     if (!length || *length > emitter_.Threshold(longest)) {
@@ -127,50 +120,20 @@ class CpuRows {
     }
   }
 
-  void StreamLargeOutputs() {
-    const Fusion& fusion = emitter_.fusion();
-    const Expr margin = fusion.bytes() - emitter_.Threshold(kStreamFromBytes);
-    if (!emitter_.target().has_streaming_stores || IsNonNegative(-1 - margin)) {
-      return;
-    }
-    for (const Stage& stage : fusion.stages) {
-      if (stage.has_line_results() || stage.kind == Stage::Kind::kPartialReduce)
-        continue;
-      for (Value result : stage.node->results()) {
-        // A cache line that is partly streamed and partly not is very slow.
-        const int line = kCacheLineBytes / ByteWidth(result.dtype());
-        const Expr ragged =
-            at_.space.outer == 1
-                ? 0
-                : Mod(at_.space.length, std::max(line, kMaxCpuLanes));
-        if (IsNonNegative(ragged - 1)) continue;
-        emitter_.Stream(result, indices_.Emit(Min(margin, -ragged)) >= 0);
-      }
-    }
-  }
-
-  // While one sweep computes, the memory can fetch what the next row's first
-  // will read. A cheap loop runs far enough ahead by itself.
-  void Prefetch(const SweepPlan& plan, const Site& site) {
-    const Fusion& fusion = emitter_.fusion();
-    if (&plan != &*std::ranges::max_element(plans_, {}, &SweepPlan::cost) ||
-        IsNonNegative(emitter_.Threshold(kPrefetchFromBytes) -
-                      fusion.bytes())) {
-      return;
-    }
+  // While the costliest sweep computes, the memory can fetch what the next
+  // row's first will read. A cheap loop runs far enough ahead by itself.
+  void PrefetchInputs(const SweepPlan& plan, const Site& site) {
     const bool revisits =
         std::ranges::count(plans_, false, &SweepPlan::is_empty) > 1;
-    if (!revisits && plan.cost <= kCheapLoopCost) return;
-    const Expr first =
-        site.Resolve(at_.element()) - indices_.Lane(site.lanes());
-    for (Value input : fusion.AlignedInputs()) {
-      const int width = ByteWidth(input.dtype());
+    if (&plan != &*std::ranges::max_element(plans_, {}, &SweepPlan::cost) ||
+        (!revisits && plan.cost <= kCheapLoopCost)) {
+      return;
+    }
+    for (Value input : emitter_.fusion().AlignedInputs()) {
       const Expr ahead =
-          revisits ? at_.space.length : kPrefetchDistanceBytes / width;
-      for (int i = 0; i < site.lanes(); i += kCacheLineBytes / width) {
-        emitter_.builder().Prefetch(*emitter_.Buffer(input),
-                                    indices_.Emit(first + ahead + i));
-      }
+          revisits ? at_.space.length
+                   : kPrefetchDistanceBytes / ByteWidth(input.dtype());
+      Prefetch(site, input, at_.element() + ahead);
     }
   }
 
@@ -213,7 +176,7 @@ class CpuRows {
     sweep.Loop(FloorDiv(length_here(), lanes), FloorDiv(piece_, lanes), 1,
                [&](const Expr& vector) {
                  Site site = SiteAt(line, vector, lanes);
-                 Prefetch(plan, site);
+                 PrefetchInputs(plan, site);
                  site.AroundSeams(at_.element(), visit);
                });
     if (!plan.is_empty()) OnTail(line, lanes, visit);
