@@ -103,7 +103,7 @@ class CpuRows {
     if (bytes == 0) return;
     // Whether values are kept or computed again, the lanes are the same.
     const std::vector<SweepPlan> kept_plans = plans_;
-    const int64_t longest = kMaxCpuScratchBytes / bytes;
+    const int64_t longest = kMaxCpuScratchBytes / bytes - kMaxCpuLanes;
     const std::optional<int64_t> length =
         emitter_.AssumeAtMost(at_.space.length, {longest});
     if (!length || *length > emitter_.Threshold(longest)) {

@@ -18,6 +18,8 @@ constexpr int kUsualTeam = 256;
 constexpr int kLargestTeam = 512;
 constexpr int kTeamForUnknownRows = 128;
 constexpr int kCacheLineBytes = 128;
+// A symbolic column is taken to be long: idle threads cost less than too few.
+constexpr int64_t kLongColumn = 16384;
 
 // Elements, of all its streams together, that a thread should hold and can.
 constexpr int kUsualElements = 32;
@@ -204,7 +206,8 @@ class Tiler {
                        PowerOfTwoAtLeast(Estimate(inner) / tiling_.lanes)});
     const bool serial = fusion_.Has(Stage::Kind::kScan) ||
                         (units_.is_constant() && !IsChipIdle(1, 4096));
-    const int down = PowerOfTwoAtLeast(Estimate(tiling_.chunk) / 4);
+    const int down =
+        PowerOfTwoAtLeast(Estimate(tiling_.chunk, kLongColumn) / 4);
     tiling_.team.size = serial ? 1
                                : std::min({down, kUsualTeam / across,
                                            target_.max_threads / across});

@@ -69,6 +69,31 @@ const kernel::Memory* KernelEmitter::AddScratch(kernel::Memory::Space space,
       {absl::StrCat("scratch", number), space, dtype, elements, true});
 }
 
+std::vector<const kernel::Memory*> KernelEmitter::AddMailboxes(
+    absl::Span<const std::pair<DType, int64_t>> wanted) {
+  const int64_t plenty = std::min<int64_t>(target().max_shared_bytes,
+                                           kernel::kMaxStaticSharedBytes) /
+                         2;
+  std::vector<const kernel::Memory*> spare;
+  if (kernel::SharedBytes(builder_.kernel()) > plenty) spare = mailboxes_;
+  if (!spare.empty()) builder_.Barrier();
+
+  std::vector<const kernel::Memory*> chosen;
+  for (const auto& size : wanted) {
+    const auto it = std::ranges::find(spare, size, [](const auto* memory) {
+      return std::pair(memory->dtype, memory->elements);
+    });
+    if (it == spare.end()) {
+      chosen.push_back(mailboxes_.emplace_back(
+          AddScratch(kernel::Memory::Space::kShared, size.first, size.second)));
+    } else {
+      chosen.push_back(*it);
+      spare.erase(it);
+    }
+  }
+  return chosen;
+}
+
 Reg KernelEmitter::IsStreamed(Value output) const {
   const auto it = streamed_.find(output);
   return it == streamed_.end() ? Reg() : it->second;

@@ -59,6 +59,11 @@ class KernelEmitter {
   const kernel::Memory* AddScratch(kernel::Memory::Space space, DType dtype,
                                    int64_t elements);
 
+  // Shared memories for threads to pass values through: these sizes of these
+  // types. Once it runs short, they are earlier ones again, after a barrier.
+  std::vector<const kernel::Memory*> AddMailboxes(
+      absl::Span<const std::pair<DType, int64_t>> wanted);
+
   // Has whole vectors of `output` pass the caches by, if `condition` holds.
   void Stream(Value output, Reg condition) { streamed_[output] = condition; }
   Reg IsStreamed(Value output) const;
@@ -87,6 +92,7 @@ class KernelEmitter {
   kernel::Builder builder_;
   IndexEmitter indices_;
   absl::flat_hash_map<Value, const kernel::Memory*> buffers_;
+  std::vector<const kernel::Memory*> mailboxes_;
   absl::flat_hash_map<Value, Reg> streamed_;
   absl::flat_hash_map<int, Expr> round_symbols_;  // By id.
 };

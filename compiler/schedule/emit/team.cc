@@ -13,14 +13,15 @@ class Team::Exchange {
       : team_(team), emitter_(team.emitter_), span_(span) {
     kernel::Builder& builder = emitter_.builder();
     const int slots = builder.kernel().threads / span;
-    for (Reg value : values) {
+    std::vector<std::pair<DType, int64_t>> sizes;
+    for (Reg value : values)
+      sizes.emplace_back(value.dtype(), slots * value.lanes());
+    for (const Memory* memory : emitter_.AddMailboxes(sizes)) {
+      const int all_lanes = static_cast<int>(memory->elements / slots);
       // Wider than one access, neighbouring threads would share banks.
-      const int lanes = std::min(value.lanes(), emitter_.target().vector_bytes /
-                                                    ByteWidth(value.dtype()));
-      planes_.push_back(
-          {emitter_.AddScratch(Memory::Space::kShared, value.dtype(),
-                               int64_t{slots} * value.lanes()),
-           lanes, value.lanes() / lanes});
+      const int lanes = std::min(
+          all_lanes, emitter_.target().vector_bytes / ByteWidth(memory->dtype));
+      planes_.push_back({memory, lanes, all_lanes / lanes});
     }
     const Expr place = Mod(team.member(), span) - writer;
     builder.If(emitter_.indices().Holds(writer == 0 ? -place : place), [&] {

@@ -1,5 +1,8 @@
 """The paths that only large tensors take."""
 
+import json
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -40,3 +43,21 @@ def test_matrix_products_are_right_at_the_edges_of_their_tiles(main_machine, rng
 
     (got,) = main_machine.run(jax.jit(layer).lower(a, b).as_text(), a, b)
     np.testing.assert_array_equal(got, layer(a, b))
+
+
+@pytest.mark.parametrize("target", ["sm_90", "spirv"])
+def test_many_sums_in_one_kernel_share_its_shared_memory(target):
+    x = jax.ShapeDtypeStruct((200, 256), jnp.bfloat16)
+    module = jax.jit(lambda x: [(x + i).sum(0) for i in range(12)]).lower(x).as_text()
+    description = json.dumps(kcall.compile(module, targets=[target]).describe())
+    sizes = [int(size) for size in re.findall(r'shared_bytes": (\d+)', description)]
+    assert 0 < max(sizes) <= 32 * 1024
+
+
+def test_sums_that_reuse_shared_memory_stay_apart(main_machine, rng):
+    x = rng.integers(-8, 8, (100, 64)).astype(np.float32)
+
+    def sums(x):
+        return [abs(x + i).sum(0) for i in range(16)]
+
+    np.testing.assert_array_equal(main_machine.run(jax.jit(sums).lower(x).as_text(), x), sums(x))
