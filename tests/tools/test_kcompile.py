@@ -1,5 +1,4 @@
 import os
-import resource
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -32,8 +31,8 @@ def beside_a_module(tmp_path, monkeypatch):
     Path("op.mlir").write_text(MODULE)
 
 
-def kcompile(arguments, status=0, env=None, **options):
-    command = [shutil.which("kcompile"), *arguments.split()]
+def kcompile(arguments, status=0, env=None, under=(), **options):
+    command = [*under, shutil.which("kcompile"), *arguments.split()]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}), timeout=120, **options)
     assert done.returncode == status, done.stderr
     return done.stderr if status else done.stdout
@@ -125,11 +124,8 @@ def test_an_error_leaves_the_output_untouched():
 
 
 def test_works_in_4_gb_of_address_space():
-    def limit():
-        resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
-
     targets = "--target cpu --target sm_80 --target sm_120 --target spirv --target aarch64"
-    kcompile(f"op.mlir -o op.kx {targets}", preexec_fn=limit)
+    kcompile(f"op.mlir -o op.kx {targets}", under=["prlimit", f"--as={4 << 30}"])
     assert_computes("op.kx", "cpu")
 
 
