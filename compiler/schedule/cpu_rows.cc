@@ -123,8 +123,7 @@ class CpuRows {
   // While the costliest sweep computes, the memory can fetch what the next
   // row's first will read. A cheap loop runs far enough ahead by itself.
   void PrefetchInputs(const SweepPlan& plan, const Site& site) {
-    const bool revisits =
-        std::ranges::count(plans_, false, &SweepPlan::is_empty) > 1;
+    const bool revisits = RevisitsLine(plans_);
     if (&plan != &*std::ranges::max_element(plans_, {}, &SweepPlan::cost) ||
         (!revisits && plan.cost <= kCheapLoopCost)) {
       return;

@@ -61,8 +61,7 @@ class Tiler {
     usual_elements_ = std::max(kUsualElements / streams, 4);
     most_elements_ = static_cast<int>(
         emitter.Threshold(std::max(kMostElements / streams, 8)));
-    revisits_ = std::ranges::count(PlanSweeps(fusion_, true), false,
-                                   &SweepPlan::is_empty) > 1;
+    revisits_ = RevisitsLine(PlanSweeps(fusion_, true));
   }
 
   GpuTiling Run() {

@@ -84,6 +84,10 @@ std::vector<SweepPlan> PlanSweeps(const Fusion& fusion, bool keep) {
   return plans;
 }
 
+bool RevisitsLine(const std::vector<SweepPlan>& plans) {
+  return std::ranges::count(plans, false, &SweepPlan::is_empty) > 1;
+}
+
 Regs Inits(Site& site, const Stage& stage) {
   const Node& node = *stage.node;
   Regs inits;

@@ -50,6 +50,9 @@ struct SweepPlan {
 // values to later sweeps; without, each sweep computes all that it needs.
 std::vector<SweepPlan> PlanSweeps(const Fusion& fusion, bool keep);
 
+// Whether more than one sweep goes along the line.
+bool RevisitsLine(const std::vector<SweepPlan>& plans);
+
 // The scalar inits of a reduction or scan, and its inputs at `element`.
 Regs Inits(Site& site, const Stage& stage);
 Regs Inputs(Site& site, const Stage& stage, const Expr& element);
