@@ -21,7 +21,7 @@ target_compile_definitions(cpu_runtime_test PRIVATE KCALL_TEST_DATA="${data}")
 add_dependencies(cpu_runtime_test cpu_test_objects)
 
 # Sanitizers make it larger and add libraries.
-if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+if(NOT KCALL_SANITIZE)
   add_test(NAME libkcall_test
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_library.sh $<TARGET_FILE:kcall>
             ${PROJECT_SOURCE_DIR}/runtime/include/kcall/kcall.h)

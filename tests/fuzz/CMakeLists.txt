@@ -1,0 +1,5 @@
+# libFuzzer programs, which tools/fuzz builds and runs. Each NAME has a
+# NAME_fuzzer.cc, a NAME_seeds.py that fills the folder it is given, and perhaps
+# a NAME.dict.
+
+kcall_fuzzer(arrays SOURCES arrays_fuzzer.cc COVERS kcall_numpy)
