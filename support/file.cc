@@ -23,6 +23,11 @@ absl::Status LastError(absl::string_view verb, absl::string_view path) {
           absl::StrCat("cannot ", verb, " ", path, ": ", std::strerror(error))};
 }
 
+absl::Status TooLarge(absl::string_view name, size_t max_bytes) {
+  return InvalidArgument("cannot read ", name, ": it is larger than ",
+                         max_bytes, " bytes");
+}
+
 bool WriteAndClose(int descriptor, absl::string_view contents) {
   while (!contents.empty()) {
     const ssize_t count = write(descriptor, contents.data(), contents.size());
@@ -48,20 +53,30 @@ int CreateBeside(const std::string& path, mode_t mode, std::string& name) {
 }  // namespace
 
 absl::StatusOr<std::string> ReadDescriptor(int descriptor,
-                                           absl::string_view name) {
+                                           absl::string_view name,
+                                           size_t max_bytes) {
   std::string contents;
+  if (struct stat file;
+      fstat(descriptor, &file) == 0 && S_ISREG(file.st_mode)) {
+    if (file.st_size > max_bytes) return TooLarge(name, max_bytes);
+    contents.reserve(file.st_size);
+  }
   char chunk[1 << 14];
   while (const ssize_t count = read(descriptor, chunk, sizeof chunk)) {
     if (count < 0 && errno != EINTR) return LastError("read", name);
-    if (count > 0) contents.append(chunk, count);
+    if (count < 0) continue;
+    if (count > max_bytes - contents.size()) return TooLarge(name, max_bytes);
+    contents.append(chunk, count);
   }
   return contents;
 }
 
-absl::StatusOr<std::string> ReadFile(const std::string& path) {
+absl::StatusOr<std::string> ReadFile(const std::string& path,
+                                     size_t max_bytes) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) return LastError("read", path);
-  absl::StatusOr<std::string> contents = ReadDescriptor(descriptor, path);
+  absl::StatusOr<std::string> contents =
+      ReadDescriptor(descriptor, path, max_bytes);
   close(descriptor);
   return contents;
 }
@@ -84,6 +99,8 @@ absl::Status WriteFile(const std::string& path, absl::string_view contents) {
   const int descriptor =
       CreateBeside(destination, exists ? old.st_mode & 0777 : 0666, partial);
   if (descriptor < 0) return LastError("write", path);
+  // The umask is for new files, not for one that is replaced.
+  if (exists) fchmod(descriptor, old.st_mode & 0777);
   if (WriteAndClose(descriptor, contents) &&
       std::rename(partial.c_str(), destination.c_str()) == 0) {
     return absl::OkStatus();

@@ -3,6 +3,8 @@
 #ifndef KCALL_SUPPORT_FILE_H_
 #define KCALL_SUPPORT_FILE_H_
 
+#include <cstddef>
+#include <cstdint>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -10,11 +12,14 @@
 
 namespace kcall {
 
-absl::StatusOr<std::string> ReadFile(const std::string& path);
+// Fails, without reading it all, if it is larger than `max_bytes`.
+absl::StatusOr<std::string> ReadFile(const std::string& path,
+                                     size_t max_bytes = SIZE_MAX);
 
 // Reads until the end. `name` is for the error.
 absl::StatusOr<std::string> ReadDescriptor(int descriptor,
-                                           absl::string_view name);
+                                           absl::string_view name,
+                                           size_t max_bytes = SIZE_MAX);
 
 // Other processes see the old file or the new one, never a part; an error
 // leaves the old one as it was. A device or a pipe is simply written to.
