@@ -9,8 +9,8 @@ option(KCALL_BUILD_TESTS "Build the tests and the simulated CUDA driver"
 
 include(cmake/settings.cmake)
 include(cmake/targets.cmake)
-include(cmake/sanitizers.cmake)
 include(third_party/abseil.cmake)
+include(cmake/sanitizers.cmake)
 include(third_party/cuda.cmake)
 include(third_party/dlpack.cmake)
 include(third_party/opencl.cmake)

@@ -1,4 +1,7 @@
 # Builds under sanitizers, for the presets `asan` and `tsan`. Needs Clang.
+#
+# Abseil, which is added before this file, and the simulator are compiled as in
+# any other build, so that ccache already has them.
 
 set(KCALL_SANITIZE "" CACHE STRING
     "`address` for ASan, UBSan and the fuzzers, or `thread` for TSan")
@@ -15,15 +18,17 @@ if(KCALL_SANITIZE STREQUAL "address")
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} --print-resource-dir
                   OUTPUT_VARIABLE resources OUTPUT_STRIP_TRAILING_WHITESPACE)
   add_link_options(-shared-libsan LINKER:-rpath,${resources}/lib/linux)
-  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  list(APPEND flags -D_GLIBCXX_ASSERTIONS)
 elseif(KCALL_SANITIZE STREQUAL "thread")
   set(flags -fsanitize=thread)
 else()
   message(FATAL_ERROR "KCALL_SANITIZE must be `address` or `thread`")
 endif()
-add_compile_options(${flags} -O1 -fno-omit-frame-pointer
-                    -gline-tables-only -fdebug-compilation-dir=.)
 add_link_options(${flags})
+list(APPEND flags -O1 -fno-omit-frame-pointer -gline-tables-only
+                  -fdebug-compilation-dir=.)
+add_compile_options(
+  "$<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:NAME>,kcall_sim>>:${flags}>")
 
 # Every program of ours carries the sanitizers' settings, so that it needs no
 # environment, whether a test, a build rule or a person starts it.

@@ -28,7 +28,13 @@ if(NOT KCALL_SANITIZE)
 endif()
 
 if(NOT KCALL_BUILD_COMPILER)
-  return()
+  # The rest need programs, which another build's kcompile can make.
+  if(NOT KCALL_TEST_KCOMPILE)
+    return()
+  endif()
+  add_executable(kcompile IMPORTED)
+  set_target_properties(kcompile PROPERTIES
+    IMPORTED_LOCATION ${KCALL_TEST_KCOMPILE})
 endif()
 
 foreach(entry square_add negate transpose subtract_sums primes double_until
