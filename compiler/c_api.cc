@@ -9,6 +9,7 @@
 #include "compiler/package.h"
 #include "kcall/compiler.h"
 #include "runtime/artifact/files.h"
+#include "support/sized_struct.h"
 #include "support/status.h"
 
 namespace kcall {
@@ -38,13 +39,8 @@ const kcall_output* Deliver(
 
 absl::StatusOr<CompileOptions> ReadOptions(
     const kcall_compile_options* callers) {
-  kcall_compile_options given = {};
-  if (callers) {
-    if (callers->struct_size < sizeof given) {
-      return InvalidArgument("kcall_compile_options::struct_size is not set");
-    }
-    given = *callers;
-  }
+  kcall_compile_options given;
+  KCALL_RETURN_IF_ERROR(ReadStruct(callers, given));
   std::vector<std::string> names;
   for (size_t i = 0; i < given.num_targets; ++i) {
     if (!given.targets || !given.targets[i]) {

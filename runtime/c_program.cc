@@ -13,6 +13,7 @@
 #include "runtime/program.h"
 #include "runtime/public_signature.h"
 #include "support/file.h"
+#include "support/sized_struct.h"
 #include "support/status.h"
 
 struct kcall_program {

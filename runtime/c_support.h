@@ -3,7 +3,6 @@
 #ifndef KCALL_RUNTIME_C_SUPPORT_H_
 #define KCALL_RUNTIME_C_SUPPORT_H_
 
-#include <cstring>
 #include <exception>
 
 #include "absl/status/status.h"
@@ -31,22 +30,6 @@ kcall_error* AtBoundary(Body body) {
 
 #define KCALL_REQUIRE_ARRAY(pointer, count) \
   if ((count) != 0) KCALL_REQUIRE_POINTER(pointer)
-
-// Reads a size-prefixed struct from a caller built against any version of
-// kcall.h. The fields that it lacks are zero.
-template <typename T>
-absl::Status ReadStruct(const T* given, T& out) {
-  out = {};
-  if (!given) return absl::OkStatus();
-  if (given->struct_size >= sizeof(T)) {
-    out = *given;
-  } else if (given->struct_size > sizeof given->struct_size) {
-    std::memcpy(&out, given, given->struct_size);
-  } else {
-    return InvalidArgument("a struct's `struct_size` is not set");
-  }
-  return absl::OkStatus();
-}
 
 }  // namespace kcall
 

@@ -224,6 +224,17 @@ Json DescribeSignature(const Artifact& artifact) {
       .Set("results", ArrayOf(artifact.signature.results, tensor));
 }
 
+// Dimensions with the same factor may be cut into the same pieces, and the
+// program run on each piece alone. kcall.jax shards and batches by them.
+Json DescribeFactors(const Signature& signature) {
+  const auto factors = [](const TensorSpec& spec) {
+    return ArrayOf(spec.dims, [](const Dimension& dim) { return dim.factor; });
+  };
+  return Json::Object()
+      .Set("operands", ArrayOf(signature.operands, factors))
+      .Set("results", ArrayOf(signature.results, factors));
+}
+
 }  // namespace
 
 std::string TypeName(const TensorSpec& spec) {
@@ -245,6 +256,7 @@ Json Describe(const Artifact& artifact) {
   const SizePrinter size(artifact);
   return Json::Object()
       .Set("signature", DescribeSignature(artifact))
+      .Set("factors", DescribeFactors(artifact.signature))
       .Set("fast_math", artifact.fast_math)
       .Set("has_side_effects", artifact.signature.has_side_effects)
       .Set("constant_bytes", artifact.constants.size())

@@ -1,20 +1,8 @@
 #include "runtime/public_signature.h"
 
-#include <algorithm>
-
 #include "runtime/dlpack_types.h"
 
 namespace kcall {
-namespace {
-
-bool OnlyEnqueues(const Executable& executable) {
-  return std::ranges::all_of(executable.plan.steps, [](const Step& step) {
-    return std::holds_alternative<Launch>(step.action) ||
-           std::holds_alternative<Copy>(step.action);
-  });
-}
-
-}  // namespace
 
 PublicSignature::PublicSignature(const Artifact& artifact) {
   const Signature& signature = artifact.signature;
@@ -38,7 +26,6 @@ PublicSignature::PublicSignature(const Artifact& artifact) {
       .num_targets = targets_.size(),
       .targets = targets_.data(),
       .has_side_effects = signature.has_side_effects,
-      .only_enqueues = std::ranges::all_of(artifact.executables, OnlyEnqueues),
   };
 }
 
@@ -47,7 +34,6 @@ void PublicSignature::Add(const TensorSpec& spec, const KnownSizes& known) {
   for (const Dimension& dim : spec.dims) {
     tensor.shape.push_back(known[dim.size].value_or(-1));
     tensor.dim_names.push_back(dim.text.c_str());
-    tensor.factors.push_back(dim.factor);
   }
   tensor.spec = {
       .struct_size = sizeof tensor.spec,
@@ -56,7 +42,6 @@ void PublicSignature::Add(const TensorSpec& spec, const KnownSizes& known) {
       .ndim = static_cast<int32_t>(spec.dims.size()),
       .shape = tensor.shape.data(),
       .dim_names = tensor.dim_names.data(),
-      .factors = tensor.factors.data(),
       .donated_operand = -1,
   };
   specs_.push_back(&tensor.spec);

@@ -26,7 +26,6 @@ class PublicSignature {
     kcall_tensor_spec spec;
     std::vector<int64_t> shape;
     std::vector<const char*> dim_names;
-    std::vector<int32_t> factors;
   };
 
   void Add(const TensorSpec& spec, const KnownSizes& known);

@@ -12,6 +12,7 @@
 #include "runtime/c_support.h"
 #include "runtime/custom_call.h"
 #include "runtime/small_array.h"
+#include "support/sized_struct.h"
 #include "support/status.h"
 
 namespace kcall {

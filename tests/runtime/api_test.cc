@@ -37,8 +37,6 @@ TEST_F(Api, GivesTheSignatureAndShapes) {
   EXPECT_STREQ(kcall_dtype_name(signature.operands[1]->dtype), "f32");
   EXPECT_THAT(Span(signature.results[0]->shape, 2), ElementsAre(-1, -1));
   EXPECT_EQ(negate.signature().operands[0]->shape[0], 4);
-  EXPECT_TRUE(signature.only_enqueues);
-  EXPECT_FALSE(LoadTestProgram("choose").signature().only_enqueues);
   const View no_data(nullptr, kDataType<float>, {7, 9}, Cuda(5));
   EXPECT_THAT(square_add.ResultShapes({no_data, no_data}),
               ElementsAre(ElementsAre(7, 9)));

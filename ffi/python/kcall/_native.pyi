@@ -9,7 +9,7 @@ class _CudaStream(Protocol):
 
 _Stream: TypeAlias = int | _CudaStream | None
 _Types: TypeAlias = Sequence[tuple[np.dtype[Any], Sequence[int]]]
-_Specs: TypeAlias = list[tuple[np.dtype[Any], list[tuple[int, str, int]], int]]
+_Specs: TypeAlias = list[tuple[np.dtype[Any], list[tuple[int, str]], int]]
 _Attribute: TypeAlias = tuple[str, int, np.dtype[Any], bytes]
 _Handler: TypeAlias = Callable[[tuple[Tensor, ...], tuple[Tensor, ...], list[_Attribute], int | None], None]
 

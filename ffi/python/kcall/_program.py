@@ -50,6 +50,14 @@ class Program(_native.Program):
     def _signature(self) -> Signature:
         return Signature.of(self)
 
+    @cached_property
+    def _factors(self) -> dict[str, list[tuple[int | None, ...]]]:
+        """For "operands" and "results", each dimension's factor, or None if it must stay whole."""
+        return {
+            side: [tuple(factor if factor >= 0 else None for factor in dims) for dims in tensors]
+            for side, tensors in self.describe()["factors"].items()
+        }
+
     def _result_types(self, operands: Sequence[Type]) -> list[Type]:
         return result_types(self, self._signature, operands)
 

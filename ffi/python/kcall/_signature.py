@@ -12,7 +12,6 @@ from kcall import _native
 class Dimension(NamedTuple):
     size: int  # -1 if it depends on the operands.
     text: str
-    factor: int  # -1 if it must stay whole.
 
 
 class TensorSpec(NamedTuple):

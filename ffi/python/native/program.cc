@@ -39,8 +39,7 @@ nb::list DescribeSpecs(const kcall_tensor_spec* const* specs, size_t count) {
   for (const kcall_tensor_spec* spec : std::span(specs, count)) {
     nb::list dims;
     for (int i = 0; i < spec->ndim; ++i) {
-      dims.append(nb::make_tuple(spec->shape[i], Decode(spec->dim_names[i]),
-                                 spec->factors[i]));
+      dims.append(nb::make_tuple(spec->shape[i], Decode(spec->dim_names[i])));
     }
     list.append(
         nb::make_tuple(ToNumpyDType(spec->dtype), dims, spec->donated_operand));

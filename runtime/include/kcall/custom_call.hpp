@@ -1,5 +1,5 @@
-// Typed custom calls. A handler is any function of In<T>, Out<T> and Frame
-// parameters, which fails by throwing:
+// The typed custom calls of kcall.hpp, which includes this. A handler is any
+// function of In<T>, Out<T> and Frame parameters, which fails by throwing:
 //
 //   void Scale(kcall::In<float> x, kcall::Out<float> y, kcall::Frame frame);
 //   kcall::Register("scale", kDLCPU, Scale);
@@ -31,7 +31,7 @@ class Argument {
   Argument(const DLTensor& tensor, T* data) : tensor_(&tensor), data_(data) {}
 
   const DLTensor& tensor() const { return *tensor_; }
-  Span<const int64_t> shape() const { return ShapeOf(*tensor_); }
+  Span<const int64_t> shape() const { return detail::ShapeOf(*tensor_); }
   int64_t size() const {
     int64_t count = 1;
     for (int64_t dim : shape()) count *= dim;
@@ -119,7 +119,27 @@ inline kcall_attribute StringAttribute(const char* name,
           text.size()};
 }
 
+// Launch sizes as in kcall_cuda_kernel.
+struct CudaKernel {
+  std::string_view code;
+  const char* entry = nullptr;
+  uint32_t grid[3] = {};
+  uint32_t block[3] = {256};
+  uint32_t shared_bytes = 0;
+};
+
 namespace detail {
+
+inline kcall_cuda_kernel ToC(const char* name, const CudaKernel& kernel) {
+  return {sizeof(kcall_cuda_kernel),
+          name,
+          kernel.code.data(),
+          kernel.code.size(),
+          kernel.entry,
+          {kernel.grid[0], kernel.grid[1], kernel.grid[2]},
+          {kernel.block[0], kernel.block[1], kernel.block[2]},
+          kernel.shared_bytes};
+}
 
 // Hands out a frame's operands and results in order.
 class FrameDecoder {
@@ -206,26 +226,6 @@ kcall_error* AddTyped(kcall_error* (*add)(const kcall_custom_call*),
 
 }  // namespace detail
 
-// Launch sizes as in kcall_cuda_kernel.
-struct CudaKernel {
-  std::string_view code;
-  const char* entry = nullptr;
-  uint32_t grid[3] = {};
-  uint32_t block[3] = {256};
-  uint32_t shared_bytes = 0;
-
-  kcall_cuda_kernel Named(const char* name) const {
-    return {sizeof(kcall_cuda_kernel),
-            name,
-            code.data(),
-            code.size(),
-            entry,
-            {grid[0], grid[1], grid[2]},
-            {block[0], block[1], block[2]},
-            shared_bytes};
-  }
-};
-
 template <typename Function>
 void Register(const char* name, DLDeviceType platform, Function handler) {
   Check(detail::AddTyped(kcall_custom_call_register, name, platform,
@@ -233,7 +233,7 @@ void Register(const char* name, DLDeviceType platform, Function handler) {
 }
 
 inline void Register(const char* name, const CudaKernel& kernel) {
-  const kcall_cuda_kernel definition = kernel.Named(name);
+  const kcall_cuda_kernel definition = detail::ToC(name, kernel);
   Check(kcall_custom_call_register_kernel(&definition));
 }
 
@@ -254,7 +254,7 @@ class Library {
   }
 
   void Register(const char* name, const CudaKernel& kernel) {
-    const kcall_cuda_kernel definition = kernel.Named(name);
+    const kcall_cuda_kernel definition = detail::ToC(name, kernel);
     if (!error_) error_ = registrar_.add_kernel(&definition);
   }
 

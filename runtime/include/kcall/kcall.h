@@ -2,6 +2,7 @@
 // tensors. kcall.hpp wraps it for C++.
 //
 // - A function that can fail returns a kcall_error, or NULL on success.
+//   Its code may be relied on; its message is for people, and may change.
 // - Everything may be called from any thread, with any CUDA context current.
 // - A struct that starts with `struct_size` may grow. Zero it and set that
 //   field to its sizeof.
@@ -11,9 +12,8 @@
 // - A `stream` is a CUstream of the device's primary context, or NULL for the
 //   legacy default stream. Work on a GPU is only queued: its tensors must live
 //   until it ends. The CPU ignores streams and finishes before it returns.
-// - For kDLOpenCL, a tensor's data and a workspace are a cl_mem, and a stream
-// is
-//   an in-order cl_command_queue, of the context of kcall's own tensors.
+// - For kDLOpenCL, a tensor's data and a workspace are a cl_mem, and a
+//   stream is an in-order cl_command_queue, of the context of kcall's tensors.
 
 #ifndef KCALL_KCALL_H_
 #define KCALL_KCALL_H_
@@ -140,9 +140,6 @@ typedef struct kcall_tensor_spec {
   int32_t ndim;
   const int64_t* shape;          // -1 where it depends on the operands.
   const char* const* dim_names;  // Such as "768", "b" or "2*n".
-  // Dimensions with the same factor may be cut into the same pieces, and the
-  // program run on each piece alone. -1 for one that must stay whole.
-  const int32_t* factors;
   // For a result, the operand whose memory the module asks it to reuse; or -1.
   int32_t donated_operand;
 } kcall_tensor_spec;
@@ -157,9 +154,6 @@ typedef struct kcall_signature {
   size_t num_targets;
   const char* const* targets;  // What it has code for, such as "sm_90".
   int has_side_effects;
-  // Whether a run on a GPU only queues kcall's own kernels and copies: there is
-  // no loop, branch or custom call.
-  int only_enqueues;
 } kcall_signature;
 
 // Both live as long as the program. Of the JSON, only "signature" is stable.

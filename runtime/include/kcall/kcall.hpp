@@ -142,7 +142,7 @@ class Tensor {
   // A compact copy on `device`.
   static Tensor Copy(const DLTensor& from, DLDevice device,
                      void* stream = nullptr) {
-    Tensor copy = Allocate(from.dtype, ShapeOf(from), device, stream);
+    Tensor copy = Allocate(from.dtype, detail::ShapeOf(from), device, stream);
     Check(kcall_tensor_copy(&from, &copy.managed_->dl_tensor, stream));
     return copy;
   }
@@ -150,7 +150,7 @@ class Tensor {
   operator const DLTensor&() const { return managed_->dl_tensor; }
   DLDevice device() const { return managed_->dl_tensor.device; }
   DLDataType dtype() const { return managed_->dl_tensor.dtype; }
-  Span<const int64_t> shape() const { return ShapeOf(*this); }
+  Span<const int64_t> shape() const { return detail::ShapeOf(*this); }
   bool read_only() const {
     return managed_->flags & DLPACK_FLAG_BITMASK_READ_ONLY;
   }
@@ -158,7 +158,7 @@ class Tensor {
   // The first element, on the tensor's device. Checks the type unless void.
   template <typename T = void>
   T* data() const {
-    return DataOf<T>(*this, "the tensor");
+    return detail::DataOf<T>(*this, "the tensor");
   }
 
   // Hands the tensor to another DLPack consumer.

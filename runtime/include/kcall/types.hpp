@@ -117,6 +117,8 @@ inline void Check(kcall_error* error) {
   throw Error(kcall_error_code(error), kcall_error_message(error));
 }
 
+namespace detail {
+
 inline Span<const int64_t> ShapeOf(const DLTensor& tensor) {
   return Span<const int64_t>(tensor.shape, tensor.ndim);
 }
@@ -131,6 +133,7 @@ T* DataOf(const DLTensor& tensor, const char* what) {
                               tensor.byte_offset);
 }
 
+}  // namespace detail
 }  // namespace v1
 }  // namespace kcall
 

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 from kcall._program import Program
-from kcall._signature import TensorSpec, Type, is_inexact
+from kcall._signature import Type, is_inexact
 from kcall.jax import _ffi, _sharding
 from kcall.jax._body import merge, select
 from kcall.jax._internals import FFI_EFFECT, ad, batching, core, dispatch
@@ -61,18 +61,14 @@ def _types(avals: Sequence[Any]) -> list[Type]:
     return [Type(aval.dtype, aval.shape) for aval in avals]
 
 
-def _factors(specs: Sequence[TensorSpec]) -> list[_sharding.Labels]:
-    return [tuple(dim.factor if dim.factor >= 0 else None for dim in spec.dims) for spec in specs]
-
-
 class _Pieces:
     """The compiler's factors say where a program may be cut; it has code for a piece only if that size is symbolic."""
 
     def __init__(self, program: Program, operands: Sequence[Any]) -> None:
         self.program = program
         self.types = _types(operands)
-        self.operands = _factors(program._signature.operands)
-        self.results = _factors(program._signature.results)
+        self.operands = program._factors["operands"]
+        self.results = program._factors["results"]
 
     def can_cut(self, counts: dict[int, int]) -> bool:
         def cut(types: Sequence[Type], labels: Sequence[_sharding.Labels]) -> list[Type]:
@@ -84,9 +80,9 @@ class _Pieces:
         if not all(_sharding.divides(shape, labels, counts) for (_, shape), labels in sides):
             return False
         # Only a run checks symbolic sizes, so the fixed ones are checked here.
-        specs = self.program._signature.operands
-        if any(dim.size >= 0 and dim.factor in counts for spec in specs for dim in spec.dims):
-            return False
+        for spec, factors in zip(self.program._signature.operands, self.operands, strict=True):
+            if any(dim.size >= 0 and factor in counts for dim, factor in zip(spec.dims, factors, strict=True)):
+                return False
         try:
             return self.program._result_types(cut(self.types, self.operands)) == cut(whole, self.results)
         except ValueError:  # The piece breaks one of the program's assertions.
