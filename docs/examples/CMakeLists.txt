@@ -10,6 +10,11 @@ target_link_libraries(run_cubin PRIVATE kcall)
 add_test(NAME run_cubin_example COMMAND run_cubin rmsnorm.cubin)
 kcall_use_test_driver(run_cubin_example)
 
+add_executable(stock_rmsnorm stock_rmsnorm.cc)
+target_link_libraries(stock_rmsnorm PRIVATE kcall)
+add_test(NAME stock_rmsnorm_example
+         COMMAND stock_rmsnorm ${PROJECT_BINARY_DIR}/kernels)
+
 add_library(scale_library MODULE scale_library.cc)
 target_link_libraries(scale_library PRIVATE kcall_headers)
 

@@ -8,10 +8,11 @@ from types import ModuleType as _ModuleType
 
 from kcall import _native, custom_calls
 from kcall._arrays import asarray, from_dlpack
+from kcall._kernels import load_kernel
 from kcall._native import Tensor
 from kcall._program import Program, compile, load
 
-__all__ = ["Program", "Tensor", "asarray", "compile", "custom_calls", "from_dlpack", "load"]
+__all__ = ["Program", "Tensor", "asarray", "compile", "custom_calls", "from_dlpack", "load", "load_kernel"]
 __version__ = _native.version
 
 

@@ -10,7 +10,7 @@ import pytest
 DOCS = Path(__file__).parents[3] / "docs"
 
 
-@pytest.mark.parametrize("page", ["../README.md", "python.md", "jax.md", "pytorch.md"])
+@pytest.mark.parametrize("page", ["../README.md", "python.md", "kernels.md", "jax.md", "pytorch.md"])
 def test_page(page, tmp_path, monkeypatch, request):
     if page == "pytorch.md":
         request.getfixturevalue("torch")

@@ -1,0 +1,53 @@
+# The stock operations, as build/kernels/NAME_DTYPE.kx.
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  set(targets aarch64)
+else()
+  set(targets x86-64-v2 x86-64-v3 x86-64-v4)
+endif()
+# Later GPUs run sm_80's PTX. Each further target would double the files' size.
+if(EXISTS ${KCALL_CUDA_HOME}/bin/ptxas AND
+   EXISTS ${KCALL_CUDA_HOME}/nvvm/libdevice)
+  list(APPEND targets sm_80)
+else()
+  message(WARNING "${KCALL_CUDA_HOME} lacks ptxas or libdevice, so the stock "
+                  "kernels will run on the CPU only")
+endif()
+list(TRANSFORM targets PREPEND --target=)
+
+# stock_kernels(source entries...)
+# Compiles each entry of source.mlir once for each type that !T may stand for.
+function(stock_kernels source)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source}.mlir)
+  file(READ ${source}.mlir text)
+  foreach(dtype f32 bf16 f16)
+    string(REPLACE "!T = f32" "!T = ${dtype}" typed_text "${text}")
+    set(typed ${dtype}/${source}.mlir)
+    file(CONFIGURE OUTPUT ${typed} CONTENT "${typed_text}" @ONLY)
+    foreach(entry ${ARGN})
+      set(output ${entry}_${dtype}.kx)
+      add_custom_command(OUTPUT ${output}
+        COMMAND ${CMAKE_COMMAND} -E env KCALL_CACHE=off
+                CUDA_HOME=${KCALL_CUDA_HOME} $<TARGET_FILE:kcompile> ${typed}
+                --entry ${entry} -o ${output} ${targets}
+        DEPENDS kcompile ${CMAKE_CURRENT_BINARY_DIR}/${typed} VERBATIM)
+      target_sources(kcall_kernels PRIVATE ${output})
+    endforeach()
+  endforeach()
+endfunction()
+
+add_custom_target(kcall_kernels ALL)
+stock_kernels(cross_entropy cross_entropy)
+stock_kernels(gelu gelu gelu_tanh)
+stock_kernels(layernorm layernorm layernorm_backward)
+stock_kernels(rmsnorm rmsnorm rmsnorm_backward)
+stock_kernels(rope rope)
+stock_kernels(softmax softmax softmax_backward)
+stock_kernels(swiglu swiglu)
+
+if(KCALL_BUILD_PYTHON)
+  # Where a wheel has them.
+  set(share ${PROJECT_BINARY_DIR}/python/kcall/share/kcall)
+  file(MAKE_DIRECTORY ${share})
+  file(CREATE_LINK ${CMAKE_CURRENT_BINARY_DIR} ${share}/kernels SYMBOLIC)
+endif()
