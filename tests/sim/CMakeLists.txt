@@ -10,6 +10,7 @@ add_library(kcall_sim SHARED
   driver/graphs.cc
   driver/launches.cc
   driver/modules.cc
+  driver/pools.cc
   driver/settings.cc
   driver/streams.cc
   driver/symbols.cc
@@ -24,6 +25,7 @@ add_library(kcall_sim SHARED
   machine/statistics.cc
   machine/taint.cc
   machine/warp.cc
+  machine/write_log.cc
   ptx/builder.cc
   ptx/decode_bits.cc
   ptx/decode_compare.cc

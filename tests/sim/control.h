@@ -14,7 +14,7 @@ extern "C" {
 bool cuSimSet(const char* name, const char* value);
 
 // How often a driver function has been called. Names have no version suffix,
-// and "*" stands for all of them.
+// and "*" stands for all of them. Returns -1 for one that is not simulated.
 int64_t cuSimCallCount(const char* function);
 
 // How many "allocations", "bytes", "modules", "streams", "events", "graphs" or

@@ -32,6 +32,12 @@ class Range {
   bool pageable() const { return !allocation_; }
   bool on_host() const { return pageable() || allocation_->on_host(); }
 
+  // What a copy between such ranges gives is undefined.
+  void RequireNoPartialOverlap(const Range& other, size_t size) const {
+    const auto [low, high] = std::minmax(address_, other.address_);
+    if (low != high && high - low < size) Refuse("overlaps the copy's source");
+  }
+
   uint8_t* data() const {
     if (pageable()) return reinterpret_cast<uint8_t*>(address_);
     if (!allocation_->live) {
@@ -71,6 +77,7 @@ void Write(const Range& to, const uint8_t* data, const uint8_t* shadow,
 
 void EnqueueCopy(Stream& stream, const Range& to, const Range& from,
                  size_t size) {
+  to.RequireNoPartialOverlap(from, size);
   if (from.pageable() && !stream.capture) {
     // It is staged before the call returns, and arrives later.
     std::vector<uint8_t> staged(from.data(), from.data() + size);

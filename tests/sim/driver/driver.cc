@@ -6,6 +6,7 @@
 #include <new>
 
 #include "tests/sim/control.h"
+#include "tests/sim/driver/symbols.h"
 
 namespace kcall::sim {
 namespace {
@@ -61,8 +62,9 @@ CUresult Attempt(Driver& driver, std::string_view name, CallBody body) {
 int64_t CountAllocations(const Driver& driver, bool in_bytes) {
   int64_t count = 0;
   for (const auto& [address, allocation] : driver.memory.allocations()) {
-    if (allocation->freed || allocation->kind == Allocation::kVariable)
+    if (allocation->freed || allocation->kind == Allocation::kVariable) {
       continue;
+    }
     count += in_bytes ? static_cast<int64_t>(allocation->size) : 1;
   }
   return count;
@@ -129,6 +131,7 @@ KCALL_SIM_API bool cuSimSet(const char* name, const char* value) {
 KCALL_SIM_API int64_t cuSimCallCount(const char* function) {
   const std::lock_guard lock(TheDriver().mutex);
   const std::string_view wanted = WithoutVersion(function);
+  if (!NamesFunctions(wanted)) return -1;
   int64_t total = 0;
   for (const auto& [name, count] : TheDriver().call_counts) {
     if (wanted == "*" || wanted == name) total += count;

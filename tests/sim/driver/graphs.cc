@@ -27,6 +27,15 @@ CUstreamCaptureStatus StatusOf(const Stream& stream) {
                                      : CU_STREAM_CAPTURE_STATUS_ACTIVE;
 }
 
+void RequireRelaunchable(const Graph& graph) {
+  for (const auto& allocation : graph.allocations) {
+    if (!allocation->freed && !graph.frees_on_launch) {
+      Fail(CUDA_ERROR_INVALID_VALUE,
+           "memory that the graph's last launch allocated has not been freed");
+    }
+  }
+}
+
 template <typename Handle>
 void Destroy(Registry<Graph, Handle>& registry, Handle handle) {
   Require(registry.objects.erase(handle) == 1);
@@ -104,12 +113,15 @@ KCALL_SIM_API CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes,
 
 KCALL_SIM_API CUresult cuGraphInstantiate(CUgraphExec* executable,
                                           CUgraph graph,
-                                          unsigned long long /*flags*/) {
+                                          unsigned long long flags) {
   return Call(__func__, [&] {
     Driver& driver = TheDriver();
     Require(executable != nullptr);
-    *executable = driver.executables.Add(
-        driver.graphs.Get(graph, CUDA_ERROR_INVALID_VALUE));
+    const auto copy = std::make_shared<Graph>(
+        *driver.graphs.Get(graph, CUDA_ERROR_INVALID_VALUE));
+    copy->frees_on_launch =
+        flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH;
+    *executable = driver.executables.Add(copy);
   });
 }
 
@@ -119,6 +131,7 @@ KCALL_SIM_API CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
         TheDriver().executables.Get(executable, CUDA_ERROR_INVALID_VALUE);
     const std::shared_ptr<Stream> stream = GetStream(handle);
     RequireNotCapturing(*stream);
+    if (std::exchange(graph->launched, true)) RequireRelaunchable(*graph);
     const std::shared_ptr<Work> start = Enqueue(*stream, {});
     std::vector<std::shared_ptr<Work>> nodes;
     for (const Graph::Node& node : graph->nodes) {

@@ -78,8 +78,9 @@ void ChooseCluster(const KernelHandle& function, std::optional<Dim3> requested,
   launch.cluster = *requested;
   launch.explicit_cluster = true;
   uint32_t limit = function.allows_large_clusters ? 16 : 8;
-  if (kernel.max_cluster_blocks)
+  if (kernel.max_cluster_blocks) {
     limit = std::min(limit, kernel.max_cluster_blocks);
+  }
   check(GetDevice(launch.device).compute_capability >= 90,
         "the device has no clusters");
   check(Within(launch.cluster, {limit, limit, limit}) &&

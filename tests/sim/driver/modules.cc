@@ -40,12 +40,12 @@ CUmodule Load(const char* image) {
   const std::string_view text = image;
   Require(text.find(".version") != text.npos, CUDA_ERROR_INVALID_IMAGE);
 
-  const auto define = [&](std::string_view name,
-                          std::span<const uint8_t> bytes) {
+  const auto define = [&](std::string_view name, std::span<const uint8_t> bytes,
+                          uint32_t alignment) {
     auto& variable = module->variables[std::string(name)];
     if (variable) Free(*variable);
     variable = Allocate(Allocation::kVariable, bytes.size(), context.device,
-                        context.id);
+                        context.id, alignment);
     std::copy(bytes.begin(), bytes.end(), variable->data());
     std::fill_n(variable->shadow(), bytes.size(), kDefined);
     return variable->address;
@@ -170,6 +170,7 @@ KCALL_SIM_API CUresult cuModuleUnload(CUmodule handle) {
   return Call(__func__, [&] {
     Driver& driver = TheDriver();
     const std::shared_ptr<Module> module = driver.modules.Get(handle);
+    Require(GetContext(nullptr) == module->context, CUDA_ERROR_INVALID_CONTEXT);
     RequireNoCaptureForbids();
     for (const auto& [kernel, function] : module->functions) {
       driver.functions.objects.erase(function);

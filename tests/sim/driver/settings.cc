@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstdlib>
 
+#include "tests/sim/driver/symbols.h"
 #include "tests/sim/error.h"
 
 namespace kcall::sim {
@@ -41,11 +42,18 @@ CUresult State(std::string_view text) {
   return CUDA_ERROR_DEINITIALIZED;
 }
 
+int ApproximationError(std::string_view text) {
+  if (text == "low") return -1;
+  Require(text == "high");
+  return 1;
+}
+
 std::vector<InjectedFailure> Failures(std::string_view text) {
   std::vector<InjectedFailure> failures;
   while (!text.empty()) {
     std::string_view item = TakeField(text, ',');
     const std::string_view function = TakeField(item, ':');
+    Require(NamesFunctions(function));
     std::string_view call = TakeField(item, '=');
     const bool persists = call.ends_with('+');
     call.remove_suffix(persists);
@@ -96,6 +104,8 @@ void Assign(Settings& settings, std::string_view name, const char* value) {
     machine.seed = value ? Number(value) : defaults.machine.seed;
   } else if (name == "WATCHDOG") {
     machine.watchdog = value ? Number(value) : defaults.machine.watchdog;
+  } else if (name == "APPROX") {
+    machine.approximation_error = value ? ApproximationError(value) : 0;
   } else if (name == "CHECKS") {
     machine =
         WithChecks(machine, value ? value : "races,uninitialised,barriers");
@@ -111,7 +121,7 @@ Settings Settings::FromEnvironment() {
   Settings settings;
   for (const char* name :
        {"DEVICES", "DRIVER_VERSION", "MEMORY", "POOLS", "TRACE", "STATE",
-        "FAIL", "SEED", "WATCHDOG", "CHECKS", "STATS"}) {
+        "FAIL", "SEED", "WATCHDOG", "APPROX", "CHECKS", "STATS"}) {
     const char* value = std::getenv(Format("KCALL_SIM_%s", name).c_str());
     if (value && *value && !settings.Set(name, value)) {
       Report(Format("ignoring KCALL_SIM_%s=%s: bad value", name, value));

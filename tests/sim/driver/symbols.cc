@@ -1,5 +1,8 @@
 // cuGetProcAddress, which finds a function by its name and a CUDA version.
 
+#include "tests/sim/driver/symbols.h"
+
+#include <algorithm>
 #include <string_view>
 
 #include "tests/sim/driver/driver.h"
@@ -143,6 +146,10 @@ const Symbol kSymbols[] = {
 };
 
 }  // namespace
+
+bool NamesFunctions(std::string_view name) {
+  return name == "*" || std::ranges::count(kSymbols, name, &Symbol::name) != 0;
+}
 
 KCALL_SIM_API CUresult
 cuGetProcAddress(const char* name, void** address, int version,

@@ -128,8 +128,9 @@ std::shared_ptr<Work> Enqueue(Stream& stream, Action action,
   const std::shared_ptr<Work> work = stream.last =
       Submit(stream.context, std::move(action), std::move(after));
   auto& queue = stream.context->queue;
-  while (!queue.empty() && queue.front()->state == Work::kDone)
+  while (!queue.empty() && queue.front()->state == Work::kDone) {
     queue.pop_front();
+  }
   if (queue.size() > kQueueDepth) Complete(queue.front());
   return work;
 }

@@ -44,6 +44,11 @@ struct Graph {
     NodeSet after;  // Earlier nodes.
   };
   std::vector<Node> nodes;
+  std::vector<std::shared_ptr<Allocation>> allocations;  // Made by its nodes.
+
+  // Of an executable graph.
+  bool frees_on_launch = false;
+  bool launched = false;
 };
 
 struct Capture {

@@ -127,6 +127,7 @@ __global__ void shuffle_from_outside_mask(int* out, int faulty) {
 // Skips the barrier with this number, if any.
 __global__ void __cluster_dims__(2) cluster_exchange(int* out, int skipped) {
   __shared__ int inbox[64];
+  out += 64 * blockIdx.x;
   const cg::cluster_group cluster = cg::this_cluster();
   int* const remote = cluster.map_shared_rank(inbox, cluster.block_rank() ^ 1);
   if (skipped != 1) cluster.sync();
@@ -136,6 +137,51 @@ __global__ void __cluster_dims__(2) cluster_exchange(int* out, int skipped) {
   cluster.sync();
   out[threadIdx.x] += remote[threadIdx.x];
   if (skipped != 3) cluster.sync();
+}
+
+// The last parameter is the distance to the element that a thread reads.
+__global__ void global_race(int* out, int distance) {
+  out[threadIdx.x] = 1;
+  asm volatile("" ::: "memory");
+  out[64 + threadIdx.x] = out[threadIdx.x ^ distance];
+}
+
+// Each warp writes one word. It may load the other's, but not use that.
+__global__ void idle_threads_read(int* out, int faulty) {
+  const int warp = threadIdx.x / 32;
+  int other;
+  asm volatile("ld.b32 %0, [%1];" : "=r"(other) : "l"(&out[warp ^ 1]));
+  if (threadIdx.x % 32 == 0) out[warp] = faulty ? other : 1;
+}
+
+// Blocks may all write one value, and neighbouring bytes do not conflict.
+__global__ void blocks_overwrite(int4* out, int faulty) {
+  if (threadIdx.x != 0) return;
+  char* const bytes = reinterpret_cast<char*>(out);
+  if (faulty == 2 && blockIdx.x == 1) {
+    bytes[5] = 1;
+  } else {
+    *out = {7, 7, 7, faulty == 1 ? int(blockIdx.x) : 7};
+  }
+  bytes[16 + blockIdx.x] = blockIdx.x;
+}
+
+__global__ void stale_read_only_load(int* out, int faulty) {
+  out[threadIdx.x] = 1;
+  __syncthreads();
+  const int* other = &out[63 - threadIdx.x];
+  out[64 + threadIdx.x] = faulty ? __ldg(other) : __ldca(other);
+}
+
+__device__ int two_words[2];
+
+// Either array may lie at any multiple of 4 bytes.
+__global__ void underaligned_variable(int*, int faulty) {
+  __shared__ int words[2];
+  const unsigned address = __cvta_generic_to_shared(words);
+  asm volatile("st.shared.b32 [%0], 0;" ::"r"(address));
+  if (faulty == 1) asm volatile("st.shared.b64 [%0], 0;" ::"r"(address));
+  if (faulty == 2) asm volatile("st.b64 [%0], 0;" ::"l"(two_words));
 }
 
 // Records the order in which warps ran.
@@ -155,8 +201,9 @@ __global__ void strided_shared(int stride, int bytes) {
       __cvta_generic_to_shared(memory + threadIdx.x * stride * bytes);
   if (bytes == 4) asm volatile("st.shared.b32 [%0], 0;" ::"r"(address));
   if (bytes == 8) asm volatile("st.shared.b64 [%0], 0;" ::"r"(address));
-  if (bytes == 16)
+  if (bytes == 16) {
     asm volatile("st.shared.v4.b32 [%0], {0, 0, 0, 0};" ::"r"(address));
+  }
 }
 
 // The lanes leave the loop at different times, and then store together.

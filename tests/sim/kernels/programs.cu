@@ -121,6 +121,15 @@ __global__ void spin_lock(int* lock, volatile int* counter) {
   atomicExch(lock, 0);
 }
 
+// The last block to finish sums what all have written.
+__global__ void sum_in_last_block(int* finished, int* partials, int* total) {
+  partials[blockIdx.x] = blockIdx.x;
+  __threadfence();
+  if (atomicAdd(finished, 1) != gridDim.x - 1) return;
+  __threadfence();
+  for (int i = 0; i < gridDim.x; ++i) *total += __ldcg(&partials[i]);
+}
+
 // The first warp waits for a flag that the second sets.
 __global__ void wait_for_flag(int* out) {
   __shared__ int message;

@@ -170,7 +170,8 @@ class Request {
 
     const uint8_t shadow = region.shadow ? MergedShadow(region, lanes) : 0;
     if (shadow & kOutside) CheckSharedVariables(region, lanes);
-    Observe(region, lanes);
+    const LaneMask racing = machine_.races ? CheckRaces(region, lanes) : 0;
+    if (machine_.statistics) Count(region, lanes);
 
     if (step_.op == Op::kAtomic) return Atomic(region, lanes, shadow);
     if (step_.op == Op::kStore) {
@@ -178,6 +179,7 @@ class Request {
     } else if (shadow || !warp_.taints.empty()) {
       LoadShadow(region, lanes, shadow);
     }
+    if (racing) Spoil(racing);
     WithUnsigned(access_.element_size, [&]<typename T>(T) {
       for (int i = 0; i < access_.elements; ++i) {
         Transfer<T>(region.data + i * sizeof(T), access_.data[i], lanes);
@@ -240,13 +242,29 @@ class Request {
     }
   }
 
-  void Observe(const Region& region, LaneMask lanes) {
-    if (region.block && machine_.races && !access_.strong) {
-      machine_.races->Observe(At(lanes), *region.block, offsets_);
-    } else if (region.block && machine_.races) {
-      machine_.races->Signal(warp_.index);
+  // Returns the lanes of a load whose values are undefined for a race.
+  LaneMask CheckRaces(const Region& region, LaneMask lanes) const {
+    RaceDetector& races = *machine_.races;
+    if (region.allocation) {
+      return races.ObserveGlobal(At(lanes), *region.allocation, offsets_);
     }
-    if (!machine_.statistics) return;
+    if (region.block && access_.strong) {
+      races.Signal(warp_.index);
+    } else if (region.block) {
+      races.ObserveShared(At(lanes), *region.block, offsets_);
+    }
+    return 0;
+  }
+
+  // Even a copy of such a value is a fault, so it counts as derived.
+  void Spoil(LaneMask lanes) const {
+    StartTracking(machine_, warp_);
+    for (int i = 0; i < access_.elements; ++i) {
+      SetTaint(warp_, access_.data[i], lanes, {lanes, lanes, step_.line});
+    }
+  }
+
+  void Count(const Region& region, LaneMask lanes) const {
     if (region.block) {
       machine_.statistics->CountShared(offsets_, lanes, access_.size());
     } else if (region.allocation && access_.space != Space::kConst) {
@@ -282,8 +300,9 @@ class Request {
   template <typename F>
   void ForEachLane(uint8_t* memory, LaneMask lanes, F f) const {
     if (lanes == kAllLanes) {
-      for (int lane = 0; lane < kLanes; ++lane)
+      for (int lane = 0; lane < kLanes; ++lane) {
         f(lane, memory + offsets_[lane]);
+      }
     } else {
       for (int lane : LanesOf(lanes)) f(lane, memory + offsets_[lane]);
     }
@@ -291,6 +310,7 @@ class Request {
 
   // An element with any defined byte counts as defined; the rest is padding.
   void LoadShadow(const Region& region, LaneMask lanes, bool any_undefined) {
+    any_undefined &= machine_.options.check_uninitialised;
     if (any_undefined) StartTracking(machine_, warp_);
     const size_t size = access_.element_size;
     for (int i = 0; i < access_.elements; ++i) {

@@ -154,8 +154,9 @@ bool ResolveBarrier(Machine& machine, Warp& warp) {
   for (const Fragment& fragment : warp.fragments) {
     CheckSameInstruction(machine, SiteOf(warp, fragment), site.step);
   }
-  if (site.step.op == Op::kClusterWait)
+  if (site.step.op == Op::kClusterWait) {
     return PassClusterBarrier(machine, warp);
+  }
   if (site.step.op == Op::kClusterArrive) {
     ArriveAtClusterBarrier(machine, site);
   } else {

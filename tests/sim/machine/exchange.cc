@@ -84,7 +84,8 @@ class Meeting {
       result_taint_.derived |= (taint_.derived >> source & 1) << lane;
       result_taint_.line = taint_.line;
     }
-    if (absent) Spoil(absent, kind_.line);
+    if (absent && machine_.options.check_uninitialised)
+      Spoil(absent, kind_.line);
   }
 
   void Reduce(LaneMask group) {

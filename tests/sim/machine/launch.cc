@@ -43,8 +43,9 @@ Dim3 ClusterCount(const Launch& launch) {
           launch.grid[2] / launch.cluster[2]};
 }
 
-uint32_t SpecialValue(const Launch& launch, const SpecialRegister& special,
+uint32_t SpecialValue(const Machine& machine, const SpecialRegister& special,
                       const Warp& warp, int lane) {
+  const Launch& launch = machine.launch;
   const int axis = special.axis;
   const Block& block = *warp.block;
   switch (special.which) {
@@ -88,6 +89,8 @@ uint32_t SpecialValue(const Launch& launch, const SpecialRegister& special,
       return launch.dynamic_shared_bytes;
     case Special::kDynamicSharedAddress:
       return launch.kernel->dynamic_shared_address;
+    case Special::kApproximationError:
+      return machine.options.approximation_error;
   }
   return 0;
 }
@@ -110,9 +113,7 @@ class Grid {
         seed_(options.seed) {
     LayOutSharedMemory();
     CreateBlocks();
-    if (options.check_races && shared_shadow_.size() > kSharedGap) {
-      machine_.races.emplace(machine_);
-    }
+    if (options.check_races) machine_.races.emplace(machine_);
     if (!options.statistics_path.empty()) machine_.statistics.emplace();
   }
 
@@ -176,7 +177,8 @@ class Grid {
     }
     for (const SpecialRegister& special : kernel_.specials) {
       for (int lane = 0; lane < kLanes; ++lane) {
-        warp.Set(special.reg, lane, SpecialValue(launch_, special, warp, lane));
+        warp.Set(special.reg, lane,
+                 SpecialValue(machine_, special, warp, lane));
       }
     }
   }
@@ -212,7 +214,7 @@ class Grid {
     for (const SpecialRegister& special : kernel_.specials) {
       if (special.which == Special::kBlockId ||
           special.which == Special::kClusterId) {
-        Broadcast(warp, special.reg, SpecialValue(launch_, special, warp, 0));
+        Broadcast(warp, special.reg, SpecialValue(machine_, special, warp, 0));
       }
     }
   }

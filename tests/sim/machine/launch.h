@@ -29,6 +29,7 @@ struct MachineOptions {
   bool check_barriers = true;
   uint64_t seed = 1;                  // Zero runs blocks and warps in order.
   uint64_t watchdog = 1'000'000'000;  // Warp instructions for one cluster.
+  int approximation_error = 0;  // ULPs added to the size of a `.approx` f32.
   std::string statistics_path;
 };
 

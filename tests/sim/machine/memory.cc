@@ -20,10 +20,10 @@ uint8_t* Allocation::data() {
 uint8_t* Allocation::shadow() { return on_host() ? nullptr : data() + size; }
 
 std::shared_ptr<Allocation> AddressSpace::Add(Allocation::Kind kind,
-                                              uint64_t size) {
+                                              uint64_t size,
+                                              uint32_t alignment) {
   constexpr uint64_t kGap = 1 << 20;
-  constexpr uint64_t kAlignment = 256;  // As promised, and no more.
-  const uint64_t address = next_address_ + kAlignment;
+  const uint64_t address = next_address_ + alignment;
   next_address_ = RoundUp(address + size + kGap, kGap);
   return allocations_[address] =
              std::make_shared<Allocation>(kind, address, size);

@@ -56,7 +56,9 @@ class AddressSpace {
  public:
   using Map = std::map<uint64_t, std::shared_ptr<Allocation>>;
 
-  std::shared_ptr<Allocation> Add(Allocation::Kind kind, uint64_t size);
+  // Its address is aligned as asked, and no more.
+  std::shared_ptr<Allocation> Add(Allocation::Kind kind, uint64_t size,
+                                  uint32_t alignment);
   std::shared_ptr<Allocation> AddHost(Allocation::Kind kind, void* memory,
                                       uint64_t size);
   void Remove(Allocation& allocation);

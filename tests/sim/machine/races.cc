@@ -1,6 +1,7 @@
 #include "tests/sim/machine/races.h"
 
 #include <algorithm>
+#include <bit>
 #include <cinttypes>
 
 #include "tests/sim/machine/machine.h"
@@ -25,7 +26,8 @@ RaceDetector::RaceDetector(const Machine& machine)
 
 // Time never goes back, so what earlier clusters left needs no clearing.
 void RaceDetector::StartCluster() {
-  ++now_;
+  cluster_start_ = ++now_;
+  cluster_synchronises_ = false;
   for (WarpState& warp : warps_) warp.known.assign(warps_.size(), now_);
 }
 
@@ -94,16 +96,23 @@ bool RaceDetector::Races(const Touch& earlier, uint32_t thread) const {
              state.lanes_known[thread % kLanes][earlier.thread % kLanes];
 }
 
-[[gnu::flatten]] void RaceDetector::Observe(const Site& site,
-                                            const Block& block,
-                                            const PerLane<uint64_t>& offsets) {
-  const uint32_t size = machine_.kernel.accesses[site.step.index].size();
+const Access& RaceDetector::AccessOf(const Site& site) const {
+  return machine_.kernel.accesses[site.step.index];
+}
+
+Touch RaceDetector::TouchOf(const Site& site, int lane) const {
+  return {now_, static_cast<uint32_t>(site.warp.index * kLanes + lane),
+          site.step.line};
+}
+
+[[gnu::flatten]] void RaceDetector::ObserveShared(
+    const Site& site, const Block& block, const PerLane<uint64_t>& offsets) {
+  const uint32_t size = AccessOf(site).size();
   const int shift = std::countr_zero(cell_size_);
   if (site.step.op == Op::kStore) ++now_;  // Tells requests apart.
   Cell* const cells = cells_[block.rank].data();
   for (int lane : LanesOf(site.lanes)) {
-    const Touch touch = {now_, uint32_t(site.warp.index * kLanes + lane),
-                         site.step.line};
+    const Touch touch = TouchOf(site, lane);
     for (uint32_t byte = 0; byte < size; byte += cell_size_) {
       const uint64_t offset = offsets[lane] + byte;
       if (site.step.op == Op::kLoad) {
@@ -118,7 +127,7 @@ bool RaceDetector::Races(const Touch& earlier, uint32_t thread) const {
 void RaceDetector::Read(const Site& site, Cell& cell, Touch touch,
                         uint64_t offset) const {
   if (Races(cell.write, touch.thread)) {
-    Report(site, touch, offset, "wrote", cell.write);
+    Report(site, touch, "shared", offset, "wrote", cell.write);
   }
   // Prefer to remember a reader from another warp than this one.
   const bool same_warp = cell.read.thread / kLanes == touch.thread / kLanes;
@@ -133,48 +142,122 @@ void RaceDetector::Write(const Site& site, Cell& cell, Touch touch,
                          const Block& block, uint64_t offset,
                          uint32_t byte) const {
   for (const Touch& read : {cell.read, cell.earlier_read}) {
-    if (Races(read, touch.thread)) Report(site, touch, offset, "read", read);
+    if (Races(read, touch.thread)) {
+      Report(site, touch, "shared", offset, "read", read);
+    }
   }
   if (Races(cell.write, touch.thread) &&
-      !WritesSameValue(site, cell.write, touch, &block.shared[offset], byte)) {
-    Report(site, touch, offset, "wrote", cell.write);
+      !WritesSameValue(site, cell.write, touch,
+                       {&block.shared[offset], cell_size_}, byte)) {
+    Report(site, touch, "shared", offset, "wrote", cell.write);
   }
   cell.write = touch;
 }
 
+LaneMask RaceDetector::ObserveGlobal(const Site& site, Allocation& allocation,
+                                     const PerLane<uint64_t>& offsets) {
+  if (AccessOf(site).strong) {
+    cluster_synchronises_ = true;
+    return 0;
+  }
+  const bool written = std::find(written_.begin(), written_.end(),
+                                 &allocation) != written_.end();
+  if (site.step.op == Op::kLoad) {
+    LaneMask racing = 0;
+    for (int lane : LanesOf(written ? site.lanes : 0)) {
+      const uint64_t address = allocation.address + offsets[lane];
+      if (ReadRaces(site, TouchOf(site, lane), address))
+        racing |= LaneBit(lane);
+    }
+    return racing;
+  }
+  if (!written) written_.push_back(&allocation);
+  ++now_;  // Tells requests apart.
+  const uint8_t* const memory = allocation.data();
+  for (int lane : LanesOf(site.lanes)) {
+    WriteGlobal(site, TouchOf(site, lane), allocation.address + offsets[lane],
+                memory + offsets[lane]);
+  }
+  return 0;
+}
+
+// No barrier orders one cluster after another.
+bool RaceDetector::RacesGlobally(const Touch& write, uint32_t thread) const {
+  return write.time != 0 && !cluster_synchronises_ &&
+         (write.time < cluster_start_ || Races(write, thread));
+}
+
+// No barrier makes a write visible to a read-only load.
+bool RaceDetector::ReadRaces(const Site& site, Touch touch, uint64_t address) {
+  const Access& access = AccessOf(site);
+  for (const Touch& write : global_writes_.Find(address, access.size())) {
+    if (access.read_only ? write.time != 0
+                         : RacesGlobally(write, touch.thread)) {
+      rivals_[touch.line] = write.line;
+      return true;
+    }
+  }
+  return false;
+}
+
+std::optional<uint32_t> RaceDetector::RivalOf(uint32_t line) const {
+  const auto found = rivals_.find(line);
+  if (found == rivals_.end()) return std::nullopt;
+  return found->second;
+}
+
+void RaceDetector::WriteGlobal(const Site& site, Touch touch, uint64_t address,
+                               const uint8_t* memory) {
+  const uint32_t size = AccessOf(site).size();
+  const std::span<Touch> cells = global_writes_.Cover(address, size);
+  const uint32_t cell_size = size >> std::countr_zero(cells.size());
+  uint32_t byte = 0;
+  for (Touch& write : cells) {
+    if (RacesGlobally(write, touch.thread) &&
+        !WritesSameValue(site, write, touch, {memory + byte, cell_size},
+                         byte)) {
+      Report(site, touch, "global", address + byte, "wrote", write);
+    }
+    write = touch;
+    byte += cell_size;
+  }
+}
+
 // A lane of this very request has not stored yet, so its value is still in its
 // register.
-[[gnu::noinline]] bool RaceDetector::WritesSameValue(const Site& site,
-                                                     Touch earlier, Touch touch,
-                                                     const uint8_t* memory,
-                                                     uint32_t byte) const {
-  const Access& access = machine_.kernel.accesses[site.step.index];
+[[gnu::noinline]] bool RaceDetector::WritesSameValue(
+    const Site& site, Touch earlier, Touch touch, std::span<const uint8_t> cell,
+    uint32_t byte) const {
+  const Access& access = AccessOf(site);
   const auto stored = [&](uint32_t thread, uint32_t at) {
     const uint64_t element =
         site.warp.Get(access.data[at / access.element_size], thread % kLanes);
     return static_cast<uint8_t>(element >> at % access.element_size * 8);
   };
-  for (uint32_t i = 0; i < cell_size_; ++i) {
-    const uint8_t other = earlier.time == touch.time
-                              ? stored(earlier.thread, byte + i)
-                              : memory[i];
+  for (uint32_t i = 0; i < cell.size(); ++i) {
+    const uint8_t other =
+        earlier.time == touch.time ? stored(earlier.thread, byte + i) : cell[i];
     if (other != stored(touch.thread, byte + i)) return false;
   }
   return true;
 }
 
+std::string RaceDetector::DescribeAuthor(const Touch& touch) const {
+  if (touch.time < cluster_start_) return "another block";
+  return DescribeThread(machine_, machine_.warps[touch.thread / kLanes],
+                        touch.thread % kLanes);
+}
+
 [[gnu::noinline]] void RaceDetector::Report(const Site& site, Touch touch,
-                                            uint64_t offset, const char* action,
+                                            const char* space, uint64_t address,
+                                            const char* action,
                                             Touch earlier) const {
-  const std::string other =
-      DescribeThread(machine_, machine_.warps[earlier.thread / kLanes],
-                     earlier.thread % kLanes);
   Fault(machine_, {site.warp, site.step, LaneBit(touch.thread % kLanes)},
         CUDA_ERROR_LAUNCH_FAILED,
-        Format("race: it %s shared address 0x%" PRIx64
+        Format("race: it %s %s address 0x%" PRIx64
                ", which %s %s at line %u with no barrier between",
-               site.step.op == Op::kLoad ? "reads" : "writes", offset,
-               other.c_str(), action, earlier.line));
+               site.step.op == Op::kLoad ? "reads" : "writes", space, address,
+               DescribeAuthor(earlier).c_str(), action, earlier.line));
 }
 
 }  // namespace kcall::sim

@@ -40,9 +40,16 @@ void PropagateTaint(const Site& site) {
 
 void FaultOnUndefined(const Machine& machine, const Site& site, Reg reg,
                       const char* use) {
+  const uint32_t line = TaintOf(site.warp, reg).line;
+  const std::optional<uint32_t> rival =
+      machine.races ? machine.races->RivalOf(line) : std::nullopt;
   Fault(machine, site, CUDA_ERROR_LAUNCH_FAILED,
-        Format("%s depends on an uninitialised value, read at PTX line %u", use,
-               TaintOf(site.warp, reg).line));
+        rival ? Format("race: %s depends on the global read at line %u, which "
+                       "may miss the write at line %u",
+                       use, line, *rival)
+              : Format(
+                    "%s depends on an uninitialised value, read at PTX line %u",
+                    use, line));
 }
 
 }  // namespace kcall::sim

@@ -1,7 +1,8 @@
 // Detects the use of uninitialised memory. Loading it is no fault: compilers
 // load padding and hoist loads above their guards. The value is followed
 // through registers instead, and is a fault once it decides a branch or an
-// address, or something computed from it is stored to global memory.
+// address, or something computed from it is stored to global memory. A load
+// that races with a write to global memory is followed in the same way.
 
 #ifndef KCALL_TESTS_SIM_MACHINE_TAINT_H_
 #define KCALL_TESTS_SIM_MACHINE_TAINT_H_
@@ -26,9 +27,7 @@ inline void SetTaint(Warp& warp, Reg reg, LaneMask lanes, Taint taint) {
 
 // Until a warp meets such a value, following them costs it nothing.
 inline void StartTracking(const Machine& machine, Warp& warp) {
-  if (machine.options.check_uninitialised) {
-    warp.taints.resize(machine.kernel.slots);
-  }
+  warp.taints.resize(machine.kernel.slots);
 }
 
 // For a step that computes its result from its operands.

@@ -305,7 +305,10 @@ uint32_t Builder::PlaceShared(const Declaration& declaration) {
   if (kernel_.static_shared_bytes > kMaxStaticSharedBytes) {
     Reject(declaration.line, "more than 48 KB of static shared memory");
   }
-  address = RoundUp(kernel_.dynamic_shared_address, declaration.alignment);
+  // It is aligned as declared, and no more.
+  const uint32_t alignment = declaration.alignment;
+  address = RoundUp(kernel_.dynamic_shared_address, uint64_t{2} * alignment) +
+            alignment;
   kernel_.shared_variables.push_back(
       {address, static_cast<uint32_t>(declaration.size)});
   kernel_.dynamic_shared_address =

@@ -1,6 +1,6 @@
 // Floating-point arithmetic. Halves are widened, computed in f32 and narrowed:
 // f32 has over twice their precision, so rounding twice is harmless for all but
-// fma. The approximate instructions return the nearest value to the exact one.
+// fma.
 
 #include <bit>
 #include <cmath>
@@ -66,6 +66,26 @@ void Arithmetic(Instruction& in, Builder& b, Type type, int sources,
               [&](Reg x, Reg y, Reg z) { return b.Apply(operation, x, y, z); });
 }
 
+// A power of two is left alone: it is what the cases give that the ISA makes
+// exact, such as 2^0.
+float WithError(float x, int32_t ulps) {
+  const float moved = std::bit_cast<float>(ToBits(x) + ulps);
+  const bool has_fraction = ToBits(x) << 9 != 0;
+  return has_fraction && std::isnormal(x) && std::isfinite(moved) ? moved : x;
+}
+
+// An approximate f32 instruction is as good as `operation`, but for the error
+// that the launch asks for.
+void Approximation(Instruction& in, Builder& b, Type type, int sources,
+                   Operation operation) {
+  Elementwise(in, b, type, sources, [&](Reg x, Reg y, Reg) {
+    const Reg result = b.Apply(operation, x, y);
+    if (type != kF32) return result;
+    return b.Apply(Lanewise<WithError>(), result,
+                   b.SpecialValue(Special::kApproximationError));
+  });
+}
+
 Rounding TakeRounding(Instruction& in, Type type, bool required) {
   const std::optional<Rounding> rounding = in.TakeRounding();
   in.Require(rounding || !required);
@@ -121,13 +141,16 @@ void DecodeDivide(Instruction& in, Builder& b) {
   const Type type = TakeFloatType(in);
   in.Require(type == kF32 || type == kF64);
   if (type == kF32 && in.Take("approx")) {
-    return Arithmetic(in, b, type, 2, Lanewise<ApproximateQuotient>());
+    return Approximation(in, b, type, 2, Lanewise<ApproximateQuotient>());
   }
-  const bool full = type == kF32 && in.Take("full");
   const Operation divide = ForFloat(type, []<typename T>(T) {
     return Lanewise([](T x, T y) { return Canonical(x / y); });
   });
-  Arithmetic(in, b, type, 2, divide.Under(TakeRounding(in, type, !full)));
+  if (type == kF32 && in.Take("full")) {
+    return Approximation(in, b, type, 2, divide);
+  }
+  Arithmetic(in, b, type, 2,
+             divide.Under(TakeRounding(in, type, /*required=*/true)));
 }
 
 // The `.approx.ftz.f64` forms read and write only the upper 32 bits.
@@ -159,7 +182,9 @@ void DecodeRoot(Instruction& in, Builder& b) {
       return b.Apply(upper, b.Apply(exact, b.Apply(upper, x)));
     });
   }
-  Arithmetic(in, b, type, 1, exact.Under(TakeRounding(in, type, !approximate)));
+  if (approximate) return Approximation(in, b, type, 1, exact);
+  Arithmetic(in, b, type, 1,
+             exact.Under(TakeRounding(in, type, /*required=*/true)));
 }
 
 Operation Transcendental(std::string_view opcode) {
@@ -182,7 +207,7 @@ void DecodeTranscendental(Instruction& in, Builder& b) {
   const Type type = TakeFloatType(in);
   const bool has_halves = in.opcode() == "ex2" || in.opcode() == "tanh";
   in.Require(in.Take("approx") && (IsHalf(type) ? has_halves : type == kF32));
-  Arithmetic(in, b, type, 1, Transcendental(in.opcode()));
+  Approximation(in, b, type, 1, Transcendental(in.opcode()));
 }
 
 template <typename T, bool kMin>
@@ -232,10 +257,11 @@ void DecodeMinOrMax(Instruction& in, Builder& b) {
 void DecodeSign(Instruction& in, Builder& b) {
   const Type type = TakeFloatType(in);
   const Operation operation = ForFloat(type, [&]<typename T>(T) {
-    return in.opcode() == "abs" ? Lanewise([](T x) {
-      return Canonical(std::isnan(x) ? x : std::fabs(x));
-    })
-                                : Lanewise([](T x) { return Canonical(-x); });
+    if (in.opcode() == "neg") {
+      return Lanewise([](T x) { return Canonical(-x); });
+    }
+    return Lanewise(
+        [](T x) { return Canonical(std::isnan(x) ? x : std::fabs(x)); });
   });
   Arithmetic(in, b, type, 1, operation);
 }

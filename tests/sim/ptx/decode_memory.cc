@@ -52,7 +52,7 @@ void DecodeLoadOrStore(Instruction& in, Builder& b) {
   if (store) {
     in.Require(access.space != Space::kConst && access.space != Space::kParam);
   } else if (access.space == Space::kGlobal) {
-    in.Take("nc");
+    access.read_only = in.Take("nc");
   }
 
   const Operand& data = in[store ? 1 : 0];

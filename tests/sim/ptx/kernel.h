@@ -146,6 +146,7 @@ struct Access {
   bool sign_extend = false;
   bool strong = false;  // Atomic, volatile or scoped: meant to be concurrent.
   bool overwrites = false;  // An exchange, which ignores the old value.
+  bool read_only = false;   // `.nc`: it may miss this launch's writes.
   int64_t offset = 0;
   std::array<Reg, 8> data;
 
@@ -174,6 +175,7 @@ enum class Special : uint8_t {
   kLanesFrom,
   kDynamicSharedSize,
   kDynamicSharedAddress,
+  kApproximationError,  // MachineOptions::approximation_error.
 };
 
 struct SpecialRegister {

@@ -11,6 +11,8 @@
 namespace kcall::sim {
 namespace {
 
+constexpr size_t kMaxConstantBytes = 64 << 10;
+
 class ModuleParser {
  public:
   ModuleParser(std::string_view text, const ModuleHost& host)
@@ -24,13 +26,17 @@ class ModuleParser {
     while (cursor_.Peek().kind != Token::kEnd) Definition();
 
     for (Kernel& kernel : module_.kernels) {
-      DecodeFunction(symbols_.functions.at(kernel.name), symbols_, kernel);
+      Function& function = symbols_.functions.at(kernel.name);
+      DecodeFunction(function, symbols_, kernel);
+      if (kernel.parameter_bytes > max_parameter_bytes_) {
+        Reject(function.body->line,
+               "too many bytes of parameters for this .version");
+      }
     }
     for (auto& [name, function] : symbols_.functions) {
+      if (function.decoded) continue;
       Kernel discarded;
-      if (!function.decoded) {
-        DecodeFunction(function, symbols_, discarded);
-      }
+      DecodeFunction(function, symbols_, discarded);
     }
     return std::move(module_);
   }
@@ -39,10 +45,10 @@ class ModuleParser {
   void Version() {
     cursor_.Expect(".version");
     const Literal literal = cursor_.ExpectLiteral();
-    const double version = std::bit_cast<double>(literal.bits);
-    if (std::round(version * 10) > host_.newest_ptx_version) {
-      Fail(CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
-    }
+    const double version = std::round(std::bit_cast<double>(literal.bits) * 10);
+    Require(version <= host_.newest_ptx_version,
+            CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
+    max_parameter_bytes_ = version >= 81 ? 32764 : 4352;
   }
 
   // PTX runs on later devices too, but not with a suffix: `a` ties it to one
@@ -89,7 +95,12 @@ class ModuleParser {
         Reject(declaration.line, "too many values");
       }
       if (declaration.size != 0) bytes.resize(declaration.size);
-      variable.address = host_.define_variable(declaration.name, bytes);
+      variable.address =
+          host_.define_variable(declaration.name, bytes, declaration.alignment);
+      if (space == Space::kConst) constant_bytes_ += bytes.size();
+      if (constant_bytes_ > kMaxConstantBytes) {
+        Reject(declaration.line, "more than 64 KB of constant memory");
+      }
     }
     cursor_.Expect(";");
     symbols_.variables[declaration.name] = variable;
@@ -193,6 +204,8 @@ class ModuleParser {
   const ModuleHost& host_;
   Symbols symbols_;
   PtxModule module_;
+  size_t constant_bytes_ = 0;
+  uint32_t max_parameter_bytes_ = 0;
 };
 
 }  // namespace

@@ -19,7 +19,8 @@ struct ModuleHost {
   int compute_capability;  // 90 for sm_90.
   int newest_ptx_version;  // 88 for PTX 8.8.
   // Gives a global or constant variable device memory, and returns its address.
-  std::function<uint64_t(std::string_view name, std::span<const uint8_t> bytes)>
+  std::function<uint64_t(std::string_view name, std::span<const uint8_t> bytes,
+                         uint32_t alignment)>
       define_variable;
 };
 

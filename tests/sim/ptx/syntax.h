@@ -70,7 +70,7 @@ Declaration ParseDeclaration(Cursor& cursor);
 struct Operand {
   enum Kind : uint8_t {
     kName,     // name or name+offset, perhaps negated
-    kLiteral,  //
+    kLiteral,  // 12 or 0f3F800000
     kAddress,  // [name+offset] or [offset]
     kList,     // {a, b}, (a, b) or a|b
   };

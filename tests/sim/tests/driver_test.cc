@@ -315,6 +315,19 @@ TEST_F(Capture, RecordsWorkForAGraphToRepeat) {
   Check(cuGraphExecDestroy(executable));
 }
 
+TEST_F(Capture, AGraphThatKeepsItsMemoryCannotBeLaunchedAgain) {
+  CUdeviceptr kept;
+  Check(cuMemAllocAsync(&kept, 4, stream_));
+  Check(End());
+  CUgraphExec executable;
+  Check(cuGraphInstantiate(&executable, graph_, 0));
+  Check(cuGraphLaunch(executable, stream_));
+  EXPECT_EQ(cuGraphLaunch(executable, stream_), CUDA_ERROR_INVALID_VALUE);
+  Check(cuMemFreeAsync(kept, stream_));
+  Check(cuGraphExecDestroy(executable));
+  Check(cuGraphDestroy(graph_));
+}
+
 TEST_F(Capture, ExcludesTheLegacyStream) {
   EXPECT_EQ(AddOne(nullptr, data_, data_), CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
   EXPECT_EQ(End(), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
@@ -347,7 +360,7 @@ TEST_F(Capture, CannotDependOnOutsideWork) {
   Check(cuEventRecord(event_, branch_));
   EXPECT_EQ(cuStreamWaitEvent(stream_, event_, 0),
             CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
-  End();
+  EXPECT_EQ(End(), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
 }
 
 TEST_F(Capture, MustJoinItsBranches) {

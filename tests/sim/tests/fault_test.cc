@@ -32,6 +32,19 @@ const PlantedFault kFaults[] = {
     {"write_after_read", 0, 1, "race: it (reads|writes) shared", "races"},
     {"write_after_write", 0, 1, "race: it writes .* wrote at line", "races"},
     {"race_in_warp", 0, 1, "race: it reads .* wrote at line", "races"},
+    {"global_race", 0, 1, "race: a store .* may miss the write", "races"},
+    {"global_race", 0, 32, "race: a store .* may miss the write", "races"},
+    {"idle_threads_read", 0, 1, "race: a store .* may miss the write", "races"},
+    {"blocks_overwrite", 0, 1,
+     "race: it writes global .*c, which another block", "races"},
+    {"blocks_overwrite", 0, 2,
+     "race: it writes global .*5, which another block", "races"},
+    {"stale_read_only_load", 0, 1, "race: a store .* may miss the write",
+     "races"},
+    {"underaligned_variable", 0, 1, "write at shared .* is misaligned", nullptr,
+     CUDA_ERROR_MISALIGNED_ADDRESS},
+    {"underaligned_variable", 0, 2, "write at global .* is misaligned", nullptr,
+     CUDA_ERROR_MISALIGNED_ADDRESS},
     {"cluster_exchange", 0, 1, "block that may not have started", "races"},
     {"cluster_exchange", 0, 2, "race: .* of block", "races"},
     {"cluster_exchange", 0, 3, "may exit before another block's access",
@@ -55,7 +68,8 @@ const PlantedFault kFaults[] = {
 
 Outcome RunPlanted(const std::string& kernel, int parameter) {
   const Program program(ReadPtx("faults"));
-  const unsigned blocks = kernel == "cluster_exchange" ? 2 : 1;
+  const unsigned blocks =
+      kernel == "cluster_exchange" || kernel == "blocks_overwrite" ? 2 : 1;
   return Observe([&] {
     return program.Try(kernel, {blocks, 64}, Allocate(512), parameter);
   });

@@ -116,6 +116,11 @@ TEST_F(Programs, SpinningThreadsLetOthersRun) {
   EXPECT_EQ(Download<int>(out_, 3), (Ints{0, 140, 42}));
 }
 
+TEST_F(Programs, AnAtomicOrdersBlocks) {
+  program_.Run("sum_in_last_block", {10, 1}, out_, out_ + 8, out_ + 4);
+  EXPECT_EQ(Download<int>(out_, 2), (Ints{10, 45}));
+}
+
 TEST_F(Programs, NamedBarriersOrderAPipeline) {
   program_.Run("pipeline", {1, 64}, out_, 5);
   EXPECT_EQ(Download<int>(out_, 32),

@@ -49,6 +49,22 @@ TEST_F(Rejection, NamesTheCauseAndTheLine) {
   }
 }
 
+TEST_F(Rejection, ParametersAndConstantsHaveLimits) {
+  const auto load = [&](const std::string& version, int parameters,
+                        int constants) {
+    return Load(".version " + version + "\n.target sm_90\n.address_size 64\n" +
+                ".const .b8 a[1024]; .const .b8 b[" +
+                std::to_string(constants - 1024) + "]; .entry k(.param .b8 p[" +
+                std::to_string(parameters) + "]) {}")
+        .code;
+  };
+  EXPECT_EQ(load("8.0", 4352, 65536), CUDA_SUCCESS);
+  EXPECT_EQ(load("8.0", 4352, 65537), CUDA_ERROR_INVALID_PTX);
+  EXPECT_EQ(load("8.0", 4353, 65536), CUDA_ERROR_INVALID_PTX);
+  EXPECT_EQ(load("8.1", 32764, 65536), CUDA_SUCCESS);
+  EXPECT_EQ(load("8.1", 32765, 65536), CUDA_ERROR_INVALID_PTX);
+}
+
 TEST_F(Rejection, MachineCodeIsForAnotherGpu) {
   EXPECT_EQ(Load("\177ELF\2\1\1").code, CUDA_ERROR_NO_BINARY_FOR_GPU);
   EXPECT_EQ(Load("neither ELF nor PTX").code, CUDA_ERROR_INVALID_IMAGE);

@@ -33,6 +33,7 @@ class Statistics : public SimulatorTest {
 };
 
 TEST_F(Statistics, AppearWhenTheLaunchRuns) {
+  Set("CHECKS", "none");  // The blocks race for the same addresses.
   const CUmodule module = LoadModule(R"(.version 8.0
     .target sm_90
     .address_size 64

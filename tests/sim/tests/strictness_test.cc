@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <thread>
 
 #include "tests/sim/tests/simulator_test.h"
 
@@ -94,6 +95,22 @@ TEST_F(Strictness, PooledMemoryIsUnusableAfterItsStreamFreesIt) {
   Check(cuMemsetD32Async(memory, 1, 1, second_));
   Check(cuMemFreeAsync(memory, first_));
   EXPECT_EQ(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+
+TEST_F(Strictness, ACopyMayNotOverlapItsSource) {
+  const CUdeviceptr memory = Allocate(16);
+  EXPECT_EQ(cuMemcpyDtoD(memory + 8, memory, 8), CUDA_SUCCESS);
+  EXPECT_EQ(cuMemcpyDtoD(memory + 7, memory, 8), CUDA_ERROR_INVALID_VALUE);
+  EXPECT_EQ(cuMemcpyDtoD(memory, memory + 7, 8), CUDA_ERROR_INVALID_VALUE);
+}
+
+TEST_F(Strictness, FreeingAndUnloadingNeedACurrentContext) {
+  std::thread([&] {
+    EXPECT_EQ(cuMemFree(data_), CUDA_ERROR_INVALID_CONTEXT);
+    EXPECT_EQ(cuModuleUnload(program_.module()), CUDA_ERROR_INVALID_CONTEXT);
+  }).join();
+  EXPECT_EQ(cuMemFree(data_), CUDA_SUCCESS);
+  EXPECT_EQ(cuModuleUnload(program_.module()), CUDA_SUCCESS);
 }
 
 TEST_F(Strictness, HostFunctionsMayNotCallCuda) {
@@ -197,6 +214,33 @@ TEST_F(Controls, ImitateOtherDrivers) {
   cuSimSet("STATE", nullptr);
 }
 
+TEST_F(Controls, MakeApproximationsInexact) {
+  const CUmodule module = LoadModule(R"(.version 8.0
+    .target sm_90
+    .address_size 64
+    .entry k(.param .u64 out) {
+      .reg .b64 address;
+      .reg .f32 a, b, c, d;
+      sqrt.approx.f32 a, 9.0;
+      div.full.f32 b, -6.0, 2.0;
+      div.rn.f32 c, 6.0, 2.0;
+      ex2.approx.f32 d, 0.0;
+      ld.param.u64 address, [out];
+      st.global.v4.f32 [address], {a, b, c, d};
+    })");
+  const CUdeviceptr out = Allocate(16);
+  const auto results = [&] {
+    Check(Launch(GetFunction(module, "k"), {}, out));
+    return Download<float>(out, 4);
+  };
+  constexpr float kUlp = 0x1p-22f;
+  EXPECT_THAT(results(), testing::ElementsAre(3, -3, 3, 1));
+  Set("APPROX", "high");
+  EXPECT_THAT(results(), testing::ElementsAre(3 + kUlp, -3 - kUlp, 3, 1));
+  Set("APPROX", "low");
+  EXPECT_THAT(results(), testing::ElementsAre(3 - kUlp, -3 + kUlp, 3, 1));
+}
+
 TEST_F(Controls, CountCallsAndObjects) {
   const int64_t calls = cuSimCallCount("cuMemAlloc"), all = cuSimCallCount("*");
   const int64_t bytes = cuSimLiveCount("bytes");
@@ -210,11 +254,13 @@ TEST_F(Controls, CountCallsAndObjects) {
   EXPECT_EQ(cuSimLiveCount("bytes"), bytes);
   EXPECT_EQ(cuSimLiveCount("streams"), 2);
   EXPECT_EQ(cuSimLiveCount("unicorns"), -1);
+  EXPECT_EQ(cuSimCallCount("cuMalloc"), -1);
 }
 
 TEST_F(Controls, RefuseWhatTheyDoNotUnderstand) {
   EXPECT_FALSE(cuSimSet("SEED", "many"));
   EXPECT_FALSE(cuSimSet("FAIL", "cuInit"));
+  EXPECT_FALSE(cuSimSet("FAIL", "cuMalloc:1=2"));
   EXPECT_FALSE(cuSimSet("COLOUR", "green"));
 }
 
