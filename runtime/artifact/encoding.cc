@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "runtime/artifact/crc64.h"
 #include "support/status.h"
 
 namespace kcall {
@@ -21,6 +22,8 @@ constexpr absl::string_view kMagic = "\x89KCALL\r\n";
 constexpr uint32_t kVersion = 1;
 constexpr uint32_t kKnownFeatures = 0;
 
+// Every format version keeps this, checksum and all, so that any reader can
+// tell a newer file from a damaged one.
 struct Header {
   char magic[8];
   uint32_t version;
@@ -37,32 +40,14 @@ enum class SectionTag : uint32_t {
   kExecutable = 5,
 };
 
-// Each step is a bijection of the state and of the word, so a change within
-// one word always shows.
-uint64_t Mix(uint64_t state, uint64_t word) {
-  state = (state ^ word) * 0x9e3779b97f4a7c15;
-  return state ^ (state >> 29);
-}
-
-uint64_t Absorb(uint64_t state, absl::string_view bytes) {
-  state = Mix(state, bytes.size());
-  uint64_t word;
-  for (; bytes.size() >= sizeof word; bytes.remove_prefix(sizeof word)) {
-    std::memcpy(&word, bytes.data(), sizeof word);
-    state = Mix(state, word);
-  }
-  for (unsigned char byte : bytes) state = Mix(state, byte);
-  return state;
-}
-
 uint64_t Checksum(absl::string_view bytes, Surroundings surroundings) {
-  uint64_t state = 0;
+  uint64_t crc = 0;
   for (absl::string_view part :
        {surroundings.before, bytes.substr(0, offsetof(Header, checksum)),
         bytes.substr(sizeof(Header)), surroundings.after}) {
-    state = Absorb(state, part);
+    crc = Crc64(part, crc);
   }
-  return state;
+  return crc;
 }
 
 // The order of each record's fields, for Writer and Reader alike.

@@ -8,6 +8,7 @@
 #include "absl/strings/strip.h"
 #include "runtime/artifact/elf_file.h"
 #include "runtime/artifact/encoding.h"
+#include "runtime/artifact/file_marks.h"
 #include "runtime/artifact/spirv_module.h"
 #include "runtime/artifact/validate.h"
 #include "support/status.h"
@@ -16,8 +17,6 @@ namespace kcall {
 namespace {
 
 constexpr absl::string_view kArrayName = "kcall_artifact";
-constexpr absl::string_view kPtxArrayStart =
-    "\n.visible .global .align 8 .b8 kcall_artifact[";
 constexpr absl::string_view kNoteStart = "kcall_artifact ";
 
 // A blob that was read from a .ptx file still has that file's array.

@@ -4,8 +4,10 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <random>
 
+#include "runtime/artifact/crc64.h"
 #include "runtime/artifact/encoding.h"
 #include "runtime/describe.h"
 #include "support/file.h"
@@ -80,6 +82,25 @@ TEST(Files, EveryAlteredByteAndEveryTruncationIsRefused) {
     EXPECT_FALSE(ReadArtifactFile(file + '\0').ok());
     EXPECT_TRUE(ReadArtifactFile(file).ok());
   }
+}
+
+TEST(Files, TheChecksumIsCrc64XzOfTheOtherBytes) {
+  // The standard's check value, taken whole and in parts.
+  EXPECT_EQ(Crc64("123456789"), 0x995dc9bbdf1939fa);
+  EXPECT_EQ(Crc64("56789", Crc64("1234")), 0x995dc9bbdf1939fa);
+  std::string file = WriteKxFile(SampleArtifact());
+  uint64_t checksum;
+  std::memcpy(&checksum, &file[24], sizeof checksum);
+  EXPECT_EQ(checksum, Crc64(file.erase(24, sizeof checksum)));
+}
+
+TEST(Files, BytesAfterASectionsFieldsAreSkipped) {
+  std::string file = WriteKxFile(SampleArtifact());
+  char& first_sections_length = file[36];
+  const size_t end = 44 + first_sections_length;
+  first_sections_length += 2;
+  SealArtifact(file.insert(end, "hi"));
+  EXPECT_EQ(*ReadArtifactFile(file), SampleArtifact());
 }
 
 TEST(Files, UnknownSectionsAreSkipped) {
