@@ -40,8 +40,9 @@ class Outline {
     Tensors("in", signature["operands"]);
     Tensors("out", signature["results"]);
     if (program["fast_math"].text() == "true") Line(1, "fast math");
-    if (program["has_side_effects"].text() == "true")
+    if (program["has_side_effects"].text() == "true") {
       Line(1, "has side effects");
+    }
     Bytes(1, "constants", program["constant_bytes"]);
     for (const Json& executable : program["executables"].elements()) {
       Target(executable);

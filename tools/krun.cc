@@ -1,6 +1,7 @@
 // krun: runs a program on arrays from files.
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -15,10 +16,12 @@
 #include "absl/strings/strip.h"
 #include "kcall/compiler.h"
 #include "kcall/kcall.hpp"
+#include "runtime/artifact/file_marks.h"
 #include "runtime/artifact/targets.h"
 #include "support/file.h"
 #include "support/status.h"
 #include "tools/command_line.h"
+#include "tools/numpy/array_file.h"
 #include "tools/numpy/npy.h"
 #include "tools/numpy/zip.h"
 
@@ -27,6 +30,7 @@ namespace {
 
 constexpr char kHelp[] = R"(
 Runs a file from kcompile, or a StableHLO module, which it compiles first.
+With - as PROGRAM, it reads either from standard input.
 
 Each ARRAY is a .npy file with one operand, or a .npz file with several. If the
 arrays in a .npz have the names of the next operands, those decide their order.
@@ -47,6 +51,9 @@ options:
 environment:
   KCALL_NUM_THREADS  the most threads that CPU kernels use
 )";
+
+// An endless pipe must end in an error. The compiler takes no more than this.
+constexpr size_t kMaxProgramBytes = size_t{1} << 30;
 
 struct Command {
   std::string program;
@@ -93,6 +100,10 @@ absl::Status Parse(const CommandLine& line, Command& command) {
   return absl::OkStatus();
 }
 
+std::string ProgramName(const Command& command) {
+  return command.program == "-" ? "<stdin>" : command.program;
+}
+
 absl::Status About(const std::string& path, absl::string_view message) {
   return InvalidArgument(path, ": error: ", message);
 }
@@ -114,9 +125,10 @@ absl::StatusOr<Program> CompileModule(const Command& command,
   if (!command.device && DeviceCount(kDLCUDA) > 0) {
     targets.push_back(DeviceTarget(Cuda()));
   }
+  const std::string file_name = ProgramName(command);
   const kcall_compile_options options = {
       .struct_size = sizeof options,
-      .file_name = command.program.c_str(),
+      .file_name = file_name.c_str(),
       .entry = command.entry.empty() ? nullptr : command.entry.c_str(),
       .num_targets = targets.size(),
       .targets = targets.data(),
@@ -134,18 +146,22 @@ absl::StatusOr<Program> CompileModule(const Command& command,
 
 absl::StatusOr<Program> LoadProgram(const Command& command) {
   const std::string& path = command.program;
-  KCALL_ASSIGN_OR_RETURN(const std::string file, ReadFile(path));
+  KCALL_ASSIGN_OR_RETURN(
+      const std::string file,
+      path == "-"
+          ? ReadDescriptor(STDIN_FILENO, "standard input", kMaxProgramBytes)
+          : ReadFile(path));
+  const bool named_as_compiled = std::ranges::any_of(
+      std::array{".kx", ".cubin", ".ptx", ".spv"},
+      [&](const char* extension) { return path.ends_with(extension); });
+  if (!named_as_compiled && !ResemblesArtifactFile(file)) {
+    return CompileModule(command, file);
+  }
   try {
     return Program::Load(file.data(), file.size());
   } catch (const Error& error) {
-    const bool named_as_compiled = std::ranges::any_of(
-        std::array{".kx", ".cubin", ".ptx", ".spv"},
-        [&](const char* extension) { return path.ends_with(extension); });
-    if (named_as_compiled || error.code() != KCALL_INVALID_ARGUMENT) {
-      return About(path, error.what());
-    }
+    return About(ProgramName(command), error.what());
   }
-  return CompileModule(command, file);
 }
 
 // If no device will do, the one whose error says most about why.
@@ -165,19 +181,21 @@ DLDevice ChooseDevice(const Program& program) {
 
 using Specs = Span<const kcall_tensor_spec* const>;
 
-void OrderByName(std::vector<ZipMember>& members, Specs specs, size_t first) {
-  std::vector<ZipMember*> ordered;
-  for (size_t i = first; i < specs.size() && i < first + members.size(); ++i) {
-    const auto member = std::ranges::find(
-        members, absl::StrCat(specs[i]->name, ".npy"), &ZipMember::name);
-    if (member == members.end() || std::ranges::count(ordered, &*member))
-      return;
-    ordered.push_back(&*member);
+// Does nothing unless the arrays have the very names of the operands from
+// `first` on.
+void OrderByName(std::vector<NamedArray>& arrays, Specs specs, size_t first) {
+  if (first + arrays.size() > specs.size()) return;
+  std::vector<absl::string_view> names;
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    names.push_back(specs[first + i]->name);
   }
-  if (ordered.size() != members.size()) return;
-  std::vector<ZipMember> sorted;
-  for (ZipMember* member : ordered) sorted.push_back(std::move(*member));
-  members = std::move(sorted);
+  const auto name = [](const NamedArray& a) -> absl::string_view {
+    return a.name;
+  };
+  if (!std::ranges::is_permutation(arrays, names, {}, name)) return;
+  std::ranges::sort(arrays, {}, [&](const NamedArray& array) {
+    return std::ranges::find(names, name(array));
+  });
 }
 
 // Raw bytes stand for whichever type of that width NumPy has no name for.
@@ -195,19 +213,13 @@ absl::Status NameRawType(NpyArray& array, Specs specs, size_t i) {
   return absl::OkStatus();
 }
 
-absl::Status AppendArrays(std::string file, Specs specs,
+absl::Status AppendArrays(absl::string_view file, Specs specs,
                           std::vector<NpyArray>& arrays) {
-  std::vector<ZipMember> members;
-  if (IsZip(file)) {
-    KCALL_ASSIGN_OR_RETURN(members, ParseZip(file));
-    OrderByName(members, specs, arrays.size());
-  } else {
-    members.push_back({"", std::move(file)});
-  }
-  for (const ZipMember& member : members) {
-    KCALL_ASSIGN_OR_RETURN(NpyArray array, ParseNpy(member.contents));
-    KCALL_RETURN_IF_ERROR(NameRawType(array, specs, arrays.size()));
-    arrays.push_back(std::move(array));
+  KCALL_ASSIGN_OR_RETURN(std::vector<NamedArray> found, ParseArrayFile(file));
+  OrderByName(found, specs, arrays.size());
+  for (NamedArray& named : found) {
+    KCALL_RETURN_IF_ERROR(NameRawType(named.array, specs, arrays.size()));
+    arrays.push_back(std::move(named.array));
   }
   return absl::OkStatus();
 }
@@ -218,8 +230,8 @@ absl::StatusOr<std::vector<NpyArray>> ReadOperands(const Command& command,
                     program.signature().num_operands);
   std::vector<NpyArray> arrays;
   for (const std::string& path : command.arrays) {
-    KCALL_ASSIGN_OR_RETURN(std::string file, ReadFile(path));
-    const absl::Status status = AppendArrays(std::move(file), specs, arrays);
+    KCALL_ASSIGN_OR_RETURN(const std::string file, ReadFile(path));
+    const absl::Status status = AppendArrays(file, specs, arrays);
     if (!status.ok()) return About(path, status.message());
   }
   return arrays;

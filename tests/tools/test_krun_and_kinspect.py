@@ -1,7 +1,10 @@
+import io
 import json
 import os
 import shutil
+import struct
 import subprocess
+import zipfile
 from pathlib import Path
 
 import ml_dtypes
@@ -11,6 +14,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "docs/examples"
 PROGRAMS = ROOT / "tests/runtime/programs.mlir"
+SANITIZED = "ASAN_OPTIONS" in os.environ  # ASan's shadow memory fits under no limit.
 
 
 @pytest.fixture(autouse=True)
@@ -19,10 +23,10 @@ def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("KCALL_CACHE", "off")
 
 
-def tool(*arguments, status=0, **environment):
-    done = subprocess.run(arguments, capture_output=True, text=True, env=os.environ | environment, timeout=120)
+def tool(*arguments, status=0, stdin=b"", **environment):
+    done = subprocess.run(arguments, input=stdin, capture_output=True, env=os.environ | environment, timeout=120)
     assert done.returncode == status, done.stderr
-    return done.stderr if status else done.stdout
+    return (done.stderr if status else done.stdout).decode()
 
 
 def built(path):
@@ -57,6 +61,57 @@ def test_reads_several_operands_from_an_npz(save):
     save("in.npz", x, x + 1)
     square_add("in.npz", "-o", "out.npy", "--device", "cpu")
     np.testing.assert_array_equal(np.load("out.npy"), x * x + (x + 1))
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("byte_order", "<>")
+def test_reads_every_layout_from_an_npz(save, order, byte_order):
+    x = np.arange(60 * 90, dtype=np.float32).reshape(60, 90) % 1000
+    save("in.npz", x.astype(f"{byte_order}f4", order=order), x + 1)
+    square_add("in.npz", "-o", "out.npy", "--device", "cpu")
+    np.testing.assert_array_equal(np.load("out.npy"), x * x + (x + 1), strict=True)
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_reads_each_version_of_npy(version):
+    with open("x.npy", "wb") as file:
+        np.lib.format.write_array(file, X, version=(version, 0))
+    square_add("x.npy", "x.npy", "-o", "out.npy", "--device", "cpu")
+    np.testing.assert_array_equal(np.load("out.npy"), X * X + X, strict=True)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_computes_with_bf16_as_ml_dtypes_saves_it(save):
+    Path("op.mlir").write_text("""
+        func.func @main(%x: tensor<2x3xbf16>) -> tensor<2x3xf32> {
+          %0 = stablehlo.convert %x : (tensor<2x3xbf16>) -> tensor<2x3xf32>
+          return %0 : tensor<2x3xf32>
+        }""")
+    save("x.npz", np.asfortranarray(X.astype(ml_dtypes.bfloat16)))
+    tool("krun", "op.mlir", "x.npz", "-o", "out.npy", "--device", "cpu")
+    np.testing.assert_array_equal(np.load("out.npy"), X, strict=True)
+
+
+def test_takes_paths_with_spaces_and_accents():
+    folder = Path("mes données")
+    folder.mkdir()
+    shutil.copy(identity("f32", X.shape), folder / "même op.mlir")
+    np.savez(folder / "entrée 1.npz", é=X)
+    tool("krun", folder / "même op.mlir", folder / "entrée 1.npz", "-o", folder / "résultat 1.npy", "--device", "cpu")
+    np.testing.assert_array_equal(np.load(folder / "résultat 1.npy"), X)
+
+
+def test_reads_a_module_or_an_artifact_from_standard_input():
+    np.save("x.npy", X)
+    command = ["krun", "-", "x.npy", "x.npy", "-o", "out.npy", "--device", "cpu"]
+    artifact = built("tests/runtime/square_add.kx").read_bytes()
+    for program, options in (PROGRAMS.read_bytes(), ["--entry", "square_add"]), (artifact, []):
+        tool(*command, *options, stdin=program)
+        np.testing.assert_array_equal(np.load("out.npy"), X * X + X)
+        os.remove("out.npy")
+    assert tool(*command, stdin=b"\n  nonsense", status=1).startswith("<stdin>:2:3: error:")
+    assert tool(*command, stdin=artifact[:-1], status=1).startswith("<stdin>: error: the artifact is truncated")
 
 
 def test_orders_an_npz_by_the_operands_names():
@@ -142,6 +197,79 @@ def test_bad_input_is_explained_and_leaves_the_output_alone():
     Path("op.mlir").write_text("func.func @main() {\n  nonsense\n}")
     assert tool("krun", "op.mlir", "-o", "out.npz", status=1).startswith("op.mlir:2:3: error:")
     assert Path("out.npz").read_text() == "precious"
+
+
+def npy_header(descr="<f4", shape="(2, 3)"):
+    text = f"{{'descr': '{descr}', 'fortran_order': False, 'shape': {shape}}}\n".encode()
+    return b"\x93NUMPY\1\0" + struct.pack("<H", len(text)) + text
+
+
+def zipped(start, zeros_mb=0, method=zipfile.ZIP_DEFLATED):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", method, compresslevel=1) as archive, archive.open("x.npy", "w") as member:
+        member.write(start)
+        for _ in range(zeros_mb):
+            member.write(bytes(1 << 20))
+    return file.getvalue()
+
+
+def listed_many_times(archive):
+    entry = archive[archive.rindex(b"PK\1\2") : -22]
+    counts = struct.pack("<HHI", 1000, 1000, 1000 * len(entry))
+    return archive[:-22] + entry * 999 + archive[-22:-14] + counts + archive[-6:]
+
+
+def claiming_gigabytes(archive):
+    size = archive.rindex(b"PK\1\2") + 24
+    return archive[:size] + struct.pack("<I", 4_000_000_000) + archive[size + 4 :]
+
+
+BROKEN_ARRAYS = {
+    "it is empty": lambda: b"",
+    "0 bytes of data instead of 4000000000000": lambda: npy_header(shape="(1000000, 1000000)"),
+    "its shape is too large": lambda: npy_header(shape=f"({1 << 62}, 4)"),
+    "its shape is malformed": lambda: npy_header(shape="(-1,)"),
+    "too many dimensions": lambda: npy_header(shape=(1,) * 65) + bytes(4),
+    "its header is too long": lambda: b"\x93NUMPY\2\0\xff\xff\xff\xff{}",
+    "NumPy's type '|O' is not": lambda: npy_header("|O"),
+    r"NumPy's type '\x1b[2J' is not": lambda: npy_header("\x1b[2J"),
+    "instead of 24 (in its member 'x.npy')": lambda: zipped(npy_header(), zeros_mb=128),
+    "not a .npy or .npz file (in its member": lambda: zipped(b"text", zeros_mb=128),
+    "a method that NumPy does not use": lambda: zipped(npy_header() + bytes(24), method=zipfile.ZIP_BZIP2),
+    "damaged (in its member": lambda: claiming_gigabytes(zipped(npy_header() + bytes(24))),
+    "the .npz file is truncated": lambda: listed_many_times(zipped(npy_header(shape=(1 << 18,)), zeros_mb=1)),
+}
+
+
+@pytest.mark.parametrize("message", BROKEN_ARRAYS)
+def test_a_broken_array_is_explained_in_little_memory(message):
+    Path("broken").write_bytes(BROKEN_ARRAYS[message]())
+    limited = ["sh", "-c", f'ulimit -d {"unlimited" if SANITIZED else 64 << 10} && exec "$@"', "sh"]
+    error = tool(*limited, "krun", built("tests/runtime/negate.kx"), "broken", "-o", "out.npz", status=1)
+    assert error.startswith("broken: error: ")
+    assert message in error
+    assert os.listdir() == ["broken"]
+
+
+@pytest.mark.parametrize("output", ["out.npy", "out.npz"])
+def test_a_write_that_fails_half_way_leaves_the_old_output(output):
+    np.save("x.npy", np.zeros((100, 100), np.float32))
+    Path(output).write_text("precious")
+    limited = ["sh", "-c", 'trap "" XFSZ; ulimit -f 8 && exec "$@"', "sh"]
+    command = ["krun", built("tests/runtime/square_add.kx"), "x.npy", "x.npy", "-o", output, "--device", "cpu"]
+    assert f"cannot write {output}: File too large" in tool(*limited, *command, status=1)
+    assert Path(output).read_text() == "precious"
+    assert sorted(os.listdir()) == [output, "x.npy"]
+
+
+def test_replacing_an_output_keeps_its_link_and_its_permissions():
+    np.save("x.npy", X)
+    Path("shared.npy").touch()
+    Path("shared.npy").chmod(0o666)
+    Path("out.npy").symlink_to("shared.npy")
+    square_add("x.npy", "x.npy", "-o", "out.npy", "--device", "cpu")
+    np.testing.assert_array_equal(np.load("shared.npy"), X * X + X)
+    assert Path("shared.npy").stat().st_mode & 0o777 == 0o666
 
 
 @pytest.mark.parametrize(

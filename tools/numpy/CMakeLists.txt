@@ -1,5 +1,5 @@
 find_package(ZLIB REQUIRED)
 kcall_library(kcall_numpy
-  SOURCES npy.cc zip.cc
+  SOURCES array_file.cc npy.cc zip.cc
   DEPS kcall_dlpack_header kcall_support
   PRIVATE_DEPS ZLIB::ZLIB)

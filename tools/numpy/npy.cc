@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
@@ -14,6 +16,7 @@ namespace kcall {
 namespace {
 
 constexpr absl::string_view kMagic = "\x93NUMPY";
+constexpr size_t kMaxRank = 64;  // NumPy's own limit.
 
 struct Kind {
   char letter;
@@ -28,6 +31,7 @@ absl::Status Damaged(absl::string_view why) {
 }
 
 absl::StatusOr<absl::string_view> TakeHeader(absl::string_view& file) {
+  if (file.empty()) return Damaged("it is empty");
   if (!absl::ConsumePrefix(&file, kMagic)) {
     return InvalidArgument("not a .npy or .npz file");
   }
@@ -37,6 +41,9 @@ absl::StatusOr<absl::string_view> TakeHeader(absl::string_view& file) {
   uint32_t length = 0;
   std::memcpy(&length, file.data() + 2, length_bytes);
   file.remove_prefix(2 + length_bytes);
+  if (kMagic.size() + 2 + length_bytes + length > kMaxNpyHeaderBytes) {
+    return Damaged("its header is too long");
+  }
   if (length > file.size()) return Damaged("its header has no end");
   const absl::string_view header = file.substr(0, length);
   file.remove_prefix(length);
@@ -53,8 +60,9 @@ absl::string_view After(absl::string_view header, absl::string_view key) {
 // From a text such as '<f4', with its quotes.
 absl::Status ParseType(absl::string_view text, DLDataType& dtype, bool& swap) {
   if (text.empty()) return Damaged("it has no type");
-  if (text[0] == '[')
+  if (text[0] == '[') {
     return InvalidArgument("structured arrays are not supported");
+  }
   text = text.substr(1, text.find(text[0], 1) - 1);
   int bytes;
   if (text.size() >= 3 && absl::SimpleAtoi(text.substr(2), &bytes) &&
@@ -71,7 +79,10 @@ absl::Status ParseType(absl::string_view text, DLDataType& dtype, bool& swap) {
       }
     }
   }
-  return InvalidArgument("NumPy's type '", text, "' is not supported");
+  constexpr size_t kMostShown = 20;
+  return InvalidArgument("NumPy's type '",
+                         absl::CHexEscape(text.substr(0, kMostShown)),
+                         "' is not supported");
 }
 
 absl::StatusOr<std::vector<int64_t>> ParseShape(absl::string_view text) {
@@ -85,6 +96,7 @@ absl::StatusOr<std::vector<int64_t>> ParseShape(absl::string_view text) {
       return Damaged("its shape is malformed");
     }
   }
+  if (shape.size() > kMaxRank) return Damaged("it has too many dimensions");
   return shape;
 }
 
@@ -113,6 +125,34 @@ void SwapBytes(NpyArray& array) {
   }
 }
 
+struct Header {
+  NpyArray array;  // Without its data.
+  bool swap;
+  size_t bytes;
+};
+
+absl::StatusOr<Header> ParseHeader(absl::string_view start,
+                                   uint64_t file_bytes) {
+  absl::string_view rest = start;
+  KCALL_ASSIGN_OR_RETURN(const absl::string_view text, TakeHeader(rest));
+  Header header = {.bytes = start.size() - rest.size()};
+  NpyArray& array = header.array;
+  KCALL_RETURN_IF_ERROR(
+      ParseType(After(text, "descr"), array.dtype, header.swap));
+  KCALL_ASSIGN_OR_RETURN(array.shape, ParseShape(After(text, "shape")));
+  const absl::string_view order = After(text, "fortran_order");
+  const bool fortran_order = absl::StartsWith(order, "True");
+  if (!fortran_order && !absl::StartsWith(order, "False")) {
+    return Damaged("it has no order");
+  }
+  KCALL_ASSIGN_OR_RETURN(const int64_t bytes, LayOut(array, fortran_order));
+  if (bytes != file_bytes - header.bytes) {
+    return Damaged(absl::StrCat("it has ", file_bytes - header.bytes,
+                                " bytes of data instead of ", bytes));
+  }
+  return header;
+}
+
 }  // namespace
 
 DLTensor NpyArray::tensor() {
@@ -121,24 +161,14 @@ DLTensor NpyArray::tensor() {
 }
 
 absl::StatusOr<NpyArray> ParseNpy(absl::string_view file) {
-  KCALL_ASSIGN_OR_RETURN(const absl::string_view header, TakeHeader(file));
-  NpyArray array;
-  bool swap;
-  KCALL_RETURN_IF_ERROR(ParseType(After(header, "descr"), array.dtype, swap));
-  KCALL_ASSIGN_OR_RETURN(array.shape, ParseShape(After(header, "shape")));
-  const absl::string_view order = After(header, "fortran_order");
-  const bool fortran_order = absl::StartsWith(order, "True");
-  if (!fortran_order && !absl::StartsWith(order, "False")) {
-    return Damaged("it has no order");
-  }
-  KCALL_ASSIGN_OR_RETURN(const int64_t bytes, LayOut(array, fortran_order));
-  if (bytes != file.size()) {
-    return Damaged(absl::StrCat("it has ", file.size(),
-                                " bytes of data instead of ", bytes));
-  }
-  array.data = std::string(file);
-  if (swap) SwapBytes(array);
-  return array;
+  KCALL_ASSIGN_OR_RETURN(Header header, ParseHeader(file, file.size()));
+  header.array.data = std::string(file.substr(header.bytes));
+  if (header.swap) SwapBytes(header.array);
+  return std::move(header.array);
+}
+
+absl::Status CheckNpyHeader(absl::string_view start, uint64_t file_bytes) {
+  return ParseHeader(start, file_bytes).status();
 }
 
 std::string FormatNpy(const DLTensor& tensor) {

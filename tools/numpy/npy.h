@@ -5,6 +5,7 @@
 
 #include <dlpack/dlpack.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -27,6 +28,13 @@ struct NpyArray {
 };
 
 absl::StatusOr<NpyArray> ParseNpy(absl::string_view file);
+
+// All that comes before the data. NumPy writes at most a few hundred bytes for
+// the types that are read here, and itself refuses more than 10,000.
+inline constexpr size_t kMaxNpyHeaderBytes = 1 << 14;
+
+// Whether a file of `file_bytes` that starts with `start` would be parsed.
+absl::Status CheckNpyHeader(absl::string_view start, uint64_t file_bytes);
 
 // The tensor is compact and on the CPU.
 std::string FormatNpy(const DLTensor& tensor);

@@ -107,7 +107,8 @@ uint32_t Crc(absl::string_view bytes) {
 }
 
 absl::StatusOr<End64> ReadEnd(absl::string_view file) {
-  const size_t position = file.rfind("PK\5\6");
+  // The record's own fields may spell its signature.
+  const size_t position = file.rfind("PK\5\6", file.size() - sizeof(End));
   absl::string_view rest = From(file, position);
   End end;
   if (!Take(rest, end)) return Damaged();
@@ -129,13 +130,14 @@ absl::string_view FindZip64Fields(absl::string_view extra) {
   return {};
 }
 
-// Memory grows with what comes out, not with what the archive claims.
-absl::StatusOr<std::string> Inflate(absl::string_view packed, uint64_t size) {
+// Stops soon after it has more than `most_bytes`.
+absl::StatusOr<std::string> Inflate(absl::string_view packed,
+                                    uint64_t most_bytes) {
   z_stream stream = {.next_in = reinterpret_cast<const Bytef*>(packed.data())};
   if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) return Damaged();
   std::string contents;
   int result = Z_OK;
-  while (result == Z_OK && contents.size() <= size) {
+  while (result == Z_OK && contents.size() <= most_bytes) {
     char chunk[1 << 16];
     stream.avail_in = std::min(packed.size() - stream.total_in, sizeof chunk);
     stream.next_out = reinterpret_cast<Bytef*>(chunk);
@@ -144,16 +146,16 @@ absl::StatusOr<std::string> Inflate(absl::string_view packed, uint64_t size) {
     contents.append(chunk, sizeof chunk - stream.avail_out);
   }
   inflateEnd(&stream);
-  if (result != Z_STREAM_END) return Damaged();
+  if (result != Z_OK && result != Z_STREAM_END) return Damaged();
   return contents;
 }
 
-absl::StatusOr<ZipMember> TakeMember(absl::string_view file,
-                                     absl::string_view& directory) {
+absl::StatusOr<ZipEntry> TakeEntry(absl::string_view file,
+                                   absl::string_view& directory) {
   DirectoryEntry entry;
   if (!Take(directory, entry)) return Damaged();
   const MemberInfo info = entry.info;
-  ZipMember member = {std::string(directory.substr(0, info.name_size))};
+  const absl::string_view name = directory.substr(0, info.name_size);
   absl::string_view wide_fields = FindZip64Fields(
       From(directory, info.name_size).substr(0, info.extra_size));
   directory =
@@ -169,32 +171,46 @@ absl::StatusOr<ZipMember> TakeMember(absl::string_view file,
   if (!Take(packed, local)) return Damaged();
   packed = From(packed, local.info.name_size + local.info.extra_size)
                .substr(0, packed_size);
-  if (info.method == kStored) {
-    member.contents = std::string(packed);
-  } else if (info.method == kDeflated) {
-    KCALL_ASSIGN_OR_RETURN(member.contents, Inflate(packed, size));
-  } else {
-    return InvalidArgument(member.name, " is compressed by an unknown method");
-  }
-  if (member.contents.size() != size || Crc(member.contents) != info.crc) {
-    return Damaged();
-  }
-  return member;
+  return ZipEntry{name, packed, info.method, info.crc, size};
 }
 
 }  // namespace
 
+absl::StatusOr<std::string> ZipEntry::Unpack(uint64_t most_bytes) const {
+  const bool whole = most_bytes >= size;
+  const uint64_t wanted = std::min(most_bytes, size);
+  std::string contents;
+  if (method == kStored) {
+    contents = std::string(whole ? packed : packed.substr(0, wanted));
+  } else if (method == kDeflated) {
+    KCALL_ASSIGN_OR_RETURN(contents, Inflate(packed, wanted));
+  } else {
+    return InvalidArgument(
+        "the .npz file is compressed by a method that NumPy does not use");
+  }
+  if (contents.size() < wanted ||
+      (whole && (contents.size() != size || Crc(contents) != crc))) {
+    return Damaged();
+  }
+  contents.resize(wanted);
+  return contents;
+}
+
 bool IsZip(absl::string_view file) { return absl::StartsWith(file, "PK"); }
 
-absl::StatusOr<std::vector<ZipMember>> ParseZip(absl::string_view file) {
+absl::StatusOr<std::vector<ZipEntry>> ListZip(absl::string_view file) {
   KCALL_ASSIGN_OR_RETURN(const End64 end, ReadEnd(file));
   absl::string_view directory = From(file, end.directory_offset);
-  std::vector<ZipMember> members;
-  while (members.size() < end.entries) {
-    KCALL_ASSIGN_OR_RETURN(ZipMember member, TakeMember(file, directory));
-    members.push_back(std::move(member));
+  std::vector<ZipEntry> entries;
+  size_t packed_bytes = 0;
+  while (entries.size() < end.entries) {
+    KCALL_ASSIGN_OR_RETURN(const ZipEntry entry, TakeEntry(file, directory));
+    // Members that shared their bytes could unpack to any size at all.
+    packed_bytes += entry.packed.size();
+    if (packed_bytes > file.size()) return Damaged();
+    entries.push_back(entry);
   }
-  return members;
+  return entries;
 }
 
 std::string FormatZip(const std::vector<ZipMember>& members) {

@@ -3,6 +3,7 @@
 #ifndef KCALL_TOOLS_NUMPY_ZIP_H_
 #define KCALL_TOOLS_NUMPY_ZIP_H_
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -11,15 +12,28 @@
 
 namespace kcall {
 
-struct ZipMember {
-  std::string name;
-  std::string contents;
+// A member of an archive, as views into it.
+struct ZipEntry {
+  // Its first `most_bytes`, or all of it, in which case its CRC is checked.
+  // Memory grows with what comes out, not with what the archive claims.
+  absl::StatusOr<std::string> Unpack(uint64_t most_bytes) const;
+
+  absl::string_view name;
+  absl::string_view packed;
+  uint16_t method;
+  uint32_t crc;
+  uint64_t size;  // Once unpacked.
 };
 
 bool IsZip(absl::string_view file);
 
-// Reads stored and deflated members of any size, in the archive's order.
-absl::StatusOr<std::vector<ZipMember>> ParseZip(absl::string_view file);
+// In the archive's order. Members may be stored or deflated, and of any size.
+absl::StatusOr<std::vector<ZipEntry>> ListZip(absl::string_view file);
+
+struct ZipMember {
+  std::string name;
+  std::string contents;
+};
 
 // Stores them uncompressed. The same members give the same bytes.
 std::string FormatZip(const std::vector<ZipMember>& members);
