@@ -105,8 +105,9 @@ absl::StatusOr<Driver> Open() {
         missing));
   }
   absl::Status status = KCALL_CU(driver, cuInit, 0);
-  if (status.ok())
+  if (status.ok()) {
     status = KCALL_CU(driver, cuDriverGetVersion, &driver.version);
+  }
   if (!status.ok()) return absl::UnavailableError(status.message());
   if (driver.version < kOldestDriver) {
     return absl::UnavailableError(absl::StrCat(

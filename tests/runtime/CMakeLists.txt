@@ -46,7 +46,12 @@ foreach(entry square_add negate transpose subtract_sums primes double_until
 endforeach()
 kcall_test_program(foreign.kx programs.mlir --entry negate --target
   $<IF:$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},aarch64>,x86-64-v2,aarch64>)
-add_custom_target(runtime_test_programs DEPENDS ${programs} foreign.kx)
+kcall_test_program(small.kx programs.mlir --entry negate --target cpu)
+kcall_test_program(small.cubin programs.mlir --entry negate --target sm_90)
+kcall_test_program(small.ptx programs.mlir --entry negate --target sm_90)
+kcall_test_program(small.spv programs.mlir --entry negate --target spirv)
+add_custom_target(runtime_test_programs
+  DEPENDS ${programs} foreign.kx small.kx small.cubin small.ptx small.spv)
 
 # For tests of the public API, with the programs above.
 add_library(kcall_runtime_testing INTERFACE)
@@ -56,6 +61,13 @@ add_dependencies(kcall_runtime_testing runtime_test_programs kcall_sim)
 
 kcall_test(api_test SOURCES api_test.cc DEPS kcall_runtime_testing)
 kcall_test(device_test CUDA SOURCES device_test.cc DEPS kcall_runtime_testing)
+kcall_test(damage_test SOURCES damage_test.cc
+           DEPS kcall_file kcall_runtime_testing)
+kcall_test(threads_test CUDA SOURCES threads_test.cc DEPS kcall_runtime_testing)
+# A sanitizer has its own allocator and mappings, and its own check for leaks.
+if(NOT KCALL_SANITIZE)
+  kcall_test(leak_test CUDA SOURCES leak_test.cc DEPS kcall_runtime_testing)
+endif()
 
 kcall_library(kcall_handmade SOURCES cuda/handmade.cc DEPS kcall_artifact)
 kcall_test(cuda_runtime_test CUDA
