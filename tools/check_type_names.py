@@ -9,6 +9,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+_HEAD = re.compile(
+    r"(?:class|struct|union|enum(?: class)?) (?:\[\[.*?\]\] |alignas\(.*?\) )*(?P<name>[\w:]+)[^;]*(\{|$)"
+)
+
 
 def defined_types(source: str) -> Iterator[str]:
     """Relies on clang-format, which starts these lines in the first column."""
@@ -18,8 +22,8 @@ def defined_types(source: str) -> Iterator[str]:
             namespaces.append(opened[1])
         elif re.match(r"\}  // namespace", line):
             namespaces.pop()
-        elif (defined := re.match(r"(?:class|struct|enum class) ([\w:]+)[^;]*\{", line)) and all(namespaces):
-            yield "::".join([*namespaces, defined[1]])
+        elif (defined := _HEAD.match(line)) and all(namespaces):
+            yield "::".join([*namespaces, defined["name"]])
 
 
 def main(paths: list[str]) -> int:
