@@ -122,13 +122,15 @@ def bit_patterns(stride: int, dense_stride: int) -> Iterator[Floats]:
 class Reference:
     def __init__(self, function: Function, operands: list[Floats]) -> None:
         self.bound = function.bound
-        self.want = np.clip(function.reference(*(x.astype(np.float64) for x in operands)), -(2.0**128), 2.0**128)
+        self.want = np.asarray(function.reference(*(x.astype(np.float64) for x in operands)))
         binade = (self.want.view(np.uint64) & np.uint64(0x7FF << 52)).view(np.float64)
         self.ulp = np.clip(binade, 2.0**-126, 2.0**127) * 2.0**-23
         self.is_nan = np.isnan(self.want)
 
     def errors(self, got: Floats) -> Floats:
-        errors = np.abs(np.clip(got.astype(np.float64), -(2.0**128), 2.0**128) - self.want) / self.ulp
+        """An infinity stands for anything from 2^128 up, but the largest finite value stands only for itself."""
+        short_of_overflow = np.maximum(2.0**128 - np.abs(self.want), 0)
+        errors: Floats = np.where(np.isinf(got), short_of_overflow, np.abs(got - self.want)) / self.ulp
         errors[np.isnan(got) | (np.signbit(got) != np.signbit(self.want)) | (np.abs(got) > self.bound)] = np.inf
         errors[self.is_nan] = np.where(np.isnan(got[self.is_nan]), 0, np.inf)
         return errors
