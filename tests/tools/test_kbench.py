@@ -1,3 +1,4 @@
+import ctypes
 import json
 import math
 import subprocess
@@ -132,6 +133,22 @@ def test_cuda_refuses_to_time_calls_that_synchronise(cuda, monkeypatch):
     device = Cuda(cuda, rehearse=True)
     with pytest.raises(RuntimeError, match="wait for the device"):
         device.seconds(Contender(lambda: device._call("cuCtxSynchronize")))
+
+
+def test_cuda_events_enclose_kcalls_launches(cuda):
+    """The simulator runs only what is waited for, so work on another stream than the events would leave no result."""
+    device, case = Cuda(cuda, rehearse=True), Case(WORKLOADS["axpy"], SMALL)
+    buffers = case.upload(cuda)
+    contender = contenders.with_kcall(case, [buffers], device.target)[KCALL_INTO]
+    [result] = buffers.results
+    address, host = ctypes.c_uint64(result.data_ptr), np.zeros(result.shape, result.dtype)
+    device._call("cuMemsetD32_v2", address, 0, ctypes.c_size_t(host.size))
+    device.seconds(contender)
+    unordered = device._get(ctypes.c_void_p, "cuStreamCreate", 1)  # CU_STREAM_NON_BLOCKING
+    device._call("cuMemcpyDtoHAsync_v2", host.ctypes, address, ctypes.c_size_t(host.nbytes), unordered)
+    device._call("cuStreamSynchronize", unordered)
+    device._call("cuStreamDestroy_v2", unordered)
+    case.check([host])
 
 
 def test_asking_xla_for_its_stream():

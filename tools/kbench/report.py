@@ -35,7 +35,9 @@ _TIME = Column("kcall us", lambda m: m.median(KCALL_INTO) * 1e6, "{:.1f}")
 
 
 def comparison_columns(peers: Iterable[str]) -> list[Column]:
-    against_peer = "its time over kcall's, with both allocating their results"
+    against_peer = (
+        "its time over kcall's. Both allocate results; on the CPU, kcall reuses large ones with no page faults"
+    )
     return [
         _TIME,
         _rate("kcall GB/s", KCALL_INTO),
