@@ -32,7 +32,8 @@ endfunction()
 
 kcall_extension(_native kcall
   SOURCES native/capsule.cc native/convert.cc native/custom_calls.cc
-          native/import.cc native/module.cc native/program.cc native/tensor.cc
+          native/gil.cc native/import.cc native/module.cc native/program.cc
+          native/tensor.cc
   DEPS kcall_ffi_dlpack kcall_ffi_xla)
 if(TARGET kcall_compiler)
   kcall_extension(_compiler kcall_compiler SOURCES compiler/module.cc)

@@ -8,12 +8,12 @@
 #include <memory>
 
 #include "ffi/python/native/exceptions.h"
+#include "ffi/python/native/gil.h"
 #include "kcall/compiler.h"
 
 namespace kcall::python {
 namespace {
 
-namespace nb = nanobind;
 using nb::literals::operator""_a;
 
 // Runs `produce` while other threads may use Python.
@@ -22,7 +22,7 @@ nb::bytes BytesFrom(const Produce& produce) {
   std::unique_ptr<const kcall_output, decltype(&kcall_output_destroy)> output(
       nullptr, kcall_output_destroy);
   {
-    const nb::gil_scoped_release unlocked;
+    const Unlocked unlocked;
     output.reset(produce());
   }
   if (output->code != 0) {

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "ffi/dlpack/error.h"
+#include "ffi/python/native/gil.h"
 
 namespace kcall::python {
 namespace {
@@ -66,7 +67,7 @@ dlpack::Stream ToStream(nb::handle stream) {
   nb::object protocol = nb::getattr(stream, "__cuda_stream__", nb::none());
   if (protocol.is_none()) return dlpack::Stream(ToStreamNumber(stream));
   // Early versions of the protocol made it an attribute instead of a method.
-  const nb::tuple pair(PyCallable_Check(protocol.ptr()) ? protocol()
+  const nb::tuple pair(PyCallable_Check(protocol.ptr()) ? CallPython(protocol)
                                                         : protocol);
   if (pair.size() != 2 || !pair[0].equal(nb::int_(0))) {
     dlpack::Refuse("__cuda_stream__ must give (0, handle)");
@@ -112,9 +113,8 @@ nb::tuple ToTuple(std::span<const int64_t> numbers) {
 
 std::shared_ptr<void> Share(nb::handle object) {
   return {object.inc_ref().ptr(), [](PyObject* pointer) {
-            if (!Py_IsInitialized()) return;
-            const nb::gil_scoped_acquire lock;
-            Py_DECREF(pointer);
+            const Locked locked;
+            if (locked) SleepIfEnded([&] { Py_DECREF(pointer); });
           }};
 }
 

@@ -7,6 +7,7 @@
 
 #include "ffi/dlpack/call.h"
 #include "ffi/python/native/bindings.h"
+#include "ffi/python/native/gil.h"
 #include "ffi/python/native/import.h"
 #include "kcall/types.hpp"
 
@@ -46,7 +47,7 @@ std::vector<Attribute> ReadAttributes(const kcall_frame& frame) {
   return attributes;
 }
 
-void CallPython(const kcall_frame& frame) {
+void CallHandler(const kcall_frame& frame) {
   const Loan operands(frame.operands, frame.num_operands,
                       Tensor::Access::kReadOnly);
   const Loan results(frame.results, frame.num_results,
@@ -55,17 +56,22 @@ void CallPython(const kcall_frame& frame) {
   const dlpack::Stream stream(reinterpret_cast<uintptr_t>(frame.stream));
   Tensor::MarkWritten(operands.tensors(), stream);
   Tensor::MarkWritten(results.tensors(), stream);
-  const nb::handle handler(static_cast<PyObject*>(frame.user_data));
-  handler(ToTuple(operands.tensors()), ToTuple(results.tensors()),
-          ReadAttributes(frame),
-          frame.device == kCpu ? nb::none() : nb::cast(stream.number()));
+  CallPython(static_cast<PyObject*>(frame.user_data),
+             nb::make_tuple(ToTuple(operands.tensors()),
+                            ToTuple(results.tensors()), ReadAttributes(frame),
+                            frame.device == kCpu ? nb::none()
+                                                 : nb::cast(stream.number())));
 }
 
 void Handle(const kcall_frame* frame) {
-  if (!Py_IsInitialized()) return frame->fail(frame, "Python has shut down");
-  const nb::gil_scoped_acquire lock;
+  const Locked locked;
+  if (!locked) return frame->fail(frame, "Python is shutting down");
   try {
-    CallPython(*frame);
+    CallHandler(*frame);
+  } catch (const nb::python_error& error) {
+    frame->fail(frame, error.what());
+    // The failure becomes an ordinary exception, which callers may swallow.
+    if (error.matches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
   } catch (const std::exception& error) {
     frame->fail(frame, error.what());
   }
@@ -107,7 +113,7 @@ nb::object Invoke(const std::string& name, const nb::tuple& operands,
   call.operands = ImportOperands(operands, call.stream);
   call.results = ImportOut(out, call.stream);
   {
-    const nb::gil_scoped_release unlocked;
+    const Unlocked unlocked;
     dlpack::Invoke(name.c_str(), views, call);
   }
   return ToResult(*call.results);

@@ -4,13 +4,13 @@
 
 #include "ffi/dlpack/error.h"
 #include "ffi/python/native/capsule.h"
+#include "ffi/python/native/gil.h"
 
 namespace kcall::python {
 namespace {
 
 using dlpack::Stream;
 using dlpack::Tensor;
-using nb::literals::operator""_a;
 
 // Made once, because importing a NumPy array is most of the cost of a call.
 struct Constants {
@@ -55,13 +55,13 @@ Tensor ImportAwkwardNumpy(nb::handle original, Copy copy) {
   const nb::object dtype = ToNumpyDType(type);
   if (!nb::cast<bool>(array.attr("dtype").attr("isnative"))) {
     RefuseIfNever(copy, "its byte order is not the machine's");
-    array = array.attr("astype")(dtype);
+    array = CallPython(array.attr("astype"), nb::make_tuple(dtype));
   }
   const int width = type.bits / 8;
   for (const nb::handle stride : nb::object(array.attr("strides"))) {
     if (nb::cast<int64_t>(stride) % width == 0) continue;
     RefuseIfNever(copy, "its strides are not whole elements");
-    array = array.attr("copy")();
+    array = CallPython(array.attr("copy"));
     break;
   }
   if (IsForeignToNumpy(type)) {
@@ -97,22 +97,25 @@ nb::object ResolveLazyBits(nb::handle original, Copy copy) {
 }
 
 DLDevice DeviceOf(nb::handle producer) {
-  const auto [type, id] =
-      nb::cast<std::pair<int, int>>(producer.attr("__dlpack_device__")());
+  const auto [type, id] = nb::cast<std::pair<int, int>>(
+      CallPython(producer.attr("__dlpack_device__")));
   return {static_cast<DLDeviceType>(type), id};
 }
 
 // Calls __dlpack__, and again without `newer` if the producer predates them.
 nb::object RequestCapsule(nb::handle producer, nb::handle stream,
-                          const nb::dict& newer) {
+                          nb::dict newer) {
   const nb::object method = producer.attr(GetConstants().method);
+  const nb::dict always;
+  always["stream"] = stream;
+  newer.update(always);
   newer["max_version"] = GetConstants().version;
   try {
-    return method("stream"_a = stream, **newer);
+    return CallPython(method, {}, newer);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
   }
-  return method("stream"_a = stream);
+  return CallPython(method, {}, always);
 }
 
 // DLPack's table of C functions is ten times as fast as PyTorch's __dlpack__,
@@ -233,7 +236,7 @@ Tensor ImportTo(nb::handle object, std::optional<DLDevice> device, Copy copy) {
   } else if (copy != Copy::kAlways) {
     return tensor;
   }
-  const nb::gil_scoped_release unlocked;
+  const Unlocked unlocked;
   return tensor.CopyTo(to, stream);
 }
 

@@ -4,6 +4,7 @@
 
 #include "ffi/python/native/bindings.h"
 #include "ffi/python/native/exceptions.h"
+#include "ffi/python/native/gil.h"
 #include "ffi/xla/handler.h"
 #include "kcall/types.hpp"
 
@@ -36,6 +37,7 @@ void Bind(nb::module_& module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(Translate);
   Numpy();
+  WaitForGuestsAtExit();
   module.attr("version") = kcall_version();
   module.def("device_target", DeviceTarget);
   module.def("xla_handlers", XlaHandlers);

@@ -7,6 +7,7 @@
 
 #include "ffi/dlpack/call.h"
 #include "ffi/python/native/bindings.h"
+#include "ffi/python/native/gil.h"
 #include "ffi/python/native/import.h"
 #include "kcall/types.hpp"
 
@@ -63,7 +64,7 @@ class Program {
     call.operands = ImportOperands(operands, call.stream);
     if (!out.is_none()) call.results = ImportOut(out, call.stream);
     {
-      const nb::gil_scoped_release unlocked;
+      const Unlocked unlocked;
       dlpack::Run(program_.get(), call);
     }
     return ToResult(*call.results);

@@ -9,6 +9,7 @@
 #include "ffi/dlpack/error.h"
 #include "ffi/python/native/bindings.h"
 #include "ffi/python/native/capsule.h"
+#include "ffi/python/native/gil.h"
 #include "ffi/python/native/import.h"
 
 namespace kcall::python {
@@ -71,7 +72,7 @@ nb::object Export(Tensor tensor, std::optional<int64_t> stream,
   }
   const bool is_copy = !obstacle.empty() || copy == Copy::kAlways;
   if (is_copy) {
-    const nb::gil_scoped_release unlocked;
+    const Unlocked unlocked;
     // The copy is freed on the stream that made it, which must still exist.
     tensor = tensor.CopyTo(device, Stream());
   }
@@ -92,9 +93,10 @@ nb::object ToNumpy(const Tensor& tensor, Copy copy) {
 nb::object ArrayProtocol(const Tensor& tensor, nb::handle dtype,
                          nb::handle copy_argument) {
   const Copy copy = ToCopy(copy_argument);
-  return Numpy().attr("asarray")(
-      ToNumpy(tensor, copy), dtype,
-      "copy"_a = copy == Copy::kNever ? copy_argument : nb::none());
+  const nb::dict keywords;
+  if (copy == Copy::kNever) keywords["copy"] = false;
+  return CallPython(Numpy().attr("asarray"),
+                    nb::make_tuple(ToNumpy(tensor, copy), dtype), keywords);
 }
 
 std::string Describe(const Tensor& tensor) {

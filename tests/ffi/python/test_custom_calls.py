@@ -1,5 +1,7 @@
 """Custom calls registered from Python, and reached from a program, directly and from JAX."""
 
+import contextlib
+import signal
 import subprocess
 from pathlib import Path
 
@@ -91,6 +93,18 @@ def test_an_exception_fails_the_call():
         custom_calls.call("test.fail", X, out=np.empty_like(X))
     with pytest.raises(jax.errors.JaxRuntimeError, match="the handler's own words"):
         between_kernels("test.fail")(X).block_until_ready()
+
+
+def test_an_interrupt_within_a_handler_is_not_swallowed_as_a_failure():
+    custom_calls.register("test.interrupted", lambda frame: signal.raise_signal(signal.SIGINT))
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            for _ in range(3):
+                with contextlib.suppress(Exception):
+                    custom_calls.call("test.interrupted", out=())
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def test_a_handler_that_returns_its_result_is_told_so():

@@ -1,5 +1,6 @@
 """Emits a program as an XLA custom call, and registers the handler that runs it."""
 
+import atexit
 import functools
 import hashlib
 from collections.abc import Callable, Sequence
@@ -19,6 +20,8 @@ for _platform, _handler in _native.xla_handlers().items():
     jax.ffi.register_ffi_target(TARGET, _handler, platform=_platform)
 # The attributes and the artifact's format are both kept for good.
 declare_stable(TARGET)
+# JAX waits for side effects at exit too, but perhaps after kcall has stopped XLA's threads from calling Python.
+atexit.register(jax.effects_barrier)
 
 
 def register_lowering(primitive: Any, rule: Callable[..., Any], elsewhere: Callable[..., Any]) -> None:
