@@ -176,6 +176,30 @@ def test_rows_are_cut_only_where_they_are_independent(name):
     assert any("all-gather" in collective for collective in collectives) == (name in DEPENDENT)
 
 
+def test_the_bytes_of_a_scalar_are_not_cut():
+    def function(x, word):
+        return x + jax.lax.bitcast_convert_type(word, "u1")
+
+    got, _ = run(kcall.jax.op(function), put(make_mesh(), np.uint8([10, 20, 30, 40]), "b"), np.int32(0x04030201))
+    assert got.tolist() == [11, 22, 33, 44]
+
+
+def test_ops_that_differ_only_in_an_inner_op_differ_to_jaxs_compilation_cache():
+    def digests(factor):
+        inner = kcall.jax.op(lambda x: x * factor)
+        module = jax.jit(kcall.jax.op(lambda x: inner(x) + 1)).lower(put(make_mesh(), X, "b")).as_text()
+        return set(re.findall(r'kcall = "(\w+)"', module))
+
+    assert digests(2) == digests(2) != digests(3)
+
+
+def test_a_product_of_booleans_across_devices():
+    def function(x):
+        return x @ x[:2].T
+
+    assert_close(run(kcall.jax.op(function), put(make_mesh(), X > 0.8, None, "b"))[0], function(X > 0.8))
+
+
 @pytest.fixture(scope="module")
 def norm():
     backward = compiled(rmsnorm_backward, "f32[b,24]", "f32[24]", "f32[b,24]")

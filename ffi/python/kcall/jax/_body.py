@@ -1,5 +1,6 @@
 """The body of an op: a jaxpr for one device, from which its derivatives and batched forms are made."""
 
+import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -101,13 +102,21 @@ class Body:
 
     @memoised
     def compiled(self, targets: tuple[str, ...]) -> Program:
+        return compile(stablehlo(*self._as_jit(), {}), targets=targets, fast_math=self.fast_math)
+
+    @memoised
+    def digest(self) -> str:
+        """Of the module, since a printed jaxpr leaves out constants and the bodies of other ops."""
+        jitted, types = self._as_jit()
+        module = jitted.trace(*types).lower(lowering_platforms=(BODY_PLATFORM,)).as_text()
+        return hashlib.sha256(f"{self.fast_math} {module}".encode()).hexdigest()
+
+    def _as_jit(self) -> tuple[Any, list[Any]]:
         def function(*operands: Any) -> list[Any]:
             return self(*operands)
 
         function.__name__ = self.name
-        traced = jax.jit(function, keep_unused=True)
-        types = [plain(aval) for aval in self.jaxpr.in_avals]
-        return compile(stablehlo(traced, types, {}), targets=targets, fast_math=self.fast_math)
+        return jax.jit(function, keep_unused=True), [plain(aval) for aval in self.jaxpr.in_avals]
 
 
 def stablehlo(jitted: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> str:

@@ -70,6 +70,9 @@ class _Pieces:
         self.operands = program._factors["operands"]
         self.results = program._factors["results"]
 
+    def digest(self) -> str:
+        return _ffi.digest(self.program)
+
     def can_cut(self, counts: dict[int, int]) -> bool:
         def cut(types: Sequence[Type], labels: Sequence[_sharding.Labels]) -> list[Type]:
             pairs = zip(types, labels, strict=True)
@@ -141,7 +144,7 @@ def _can_join(program: Program, joined: Sequence[Any], is_mapped: Sequence[bool]
 
 def _lower(platform: str, ctx: Any, *operands: Any, program: Program) -> Sequence[Any]:
     if not program._signature.has_side_effects and _sharding.may_be_sharded(ctx):
-        return _sharding.lower(ctx, operands, _Pieces(program, ctx.avals_in), _ffi.digest(program))
+        return _sharding.lower(ctx, operands, _Pieces(program, ctx.avals_in))
     return _ffi.emit_call(ctx, platform, program, operands)
 
 

@@ -126,13 +126,15 @@ _RULES: dict[str, Callable[[Any], Labelling]] = {
     **dict.fromkeys(_ELEMENTWISE.split(), _elementwise),
     **dict.fromkeys((*_REDUCTIONS, "argmax", "argmin"), lambda eqn: _removing(eqn, eqn.params["axes"])),
     **dict.fromkeys(("reduce", "squeeze"), lambda eqn: _removing(eqn, eqn.params["dimensions"])),
-    **dict.fromkeys(("bitcast_convert_type", "dynamic_slice", "dynamic_update_slice", "slice", "tile"), _unchanged),
+    **dict.fromkeys(("dynamic_slice", "dynamic_update_slice", "slice", "tile"), _unchanged),
     **dict.fromkeys(
         ("cumlogsumexp", "cummax", "cummin", "cumprod", "cumsum", "split"),
         lambda eqn: _unchanged(eqn, [eqn.params["axis"]]),
     ),
     **dict.fromkeys(("concatenate", "iota"), lambda eqn: _unchanged(eqn, [eqn.params["dimension"]])),
     **dict.fromkeys(("scatter", "scatter-add", "scatter-sub", "scatter-mul", "scatter-min", "scatter-max"), _scatter),
+    # The parts of a wider element lie along a last dimension, which only one side has.
+    "bitcast_convert_type": lambda eqn: _unchanged(eqn, [min(map(len, _shapes(eqn)))]),
     "broadcast_in_dim": _broadcast,
     "dot_general": _dot,
     "gather": _gather,

@@ -4,7 +4,6 @@ The piece is the same jaxpr with smaller types, so what the function computed fr
 reduction along a cut dimension ends a kernel: devices combine their partial results, and the next kernel goes on.
 """
 
-import hashlib
 import itertools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -115,11 +114,12 @@ class Pieces:
         self.operands = [self._labels(var) for var in self._flat.invars]
         self.results = [self._labels(atom) for atom in self._flat.outvars]
         self._kernels: dict[Hashable, Body] = {}
-        constants = [jax.device_get(const).tobytes() for const in self._flat.consts.values()]
-        self.digest = hashlib.sha256(repr((str(body.jaxpr), body.fast_math, constants)).encode()).hexdigest()
 
     def _labels(self, atom: Any) -> Labels:
         return self._factors[atom] if _variables([atom]) else (None,) * atom.aval.ndim
+
+    def digest(self) -> str:
+        return self._body.digest()
 
     def can_cut(self, counts: dict[int, int]) -> bool:
         return all(divides(var.aval.shape, labels, counts) for var, labels in self._factors.items())
@@ -161,7 +161,7 @@ class Pieces:
 
     def _combine(self, eqn: Any, partial: Any, axes: tuple[str, ...]) -> Any:
         if eqn.primitive.name in ("reduce_sum", "dot_general"):
-            return jax.lax.psum(partial, axes)
+            return jax.lax.psum(partial, axes).astype(partial.dtype)  # psum counts booleans.
         # XLA's own collectives make no promise about NaN, so a kernel reduces the few partial results.
         partials = jax.lax.all_gather(partial, axes)
         with without_mesh():

@@ -103,8 +103,7 @@ def _lower(platform: str, ctx: Any, *operands: Any, body: Body, types: Sequence[
             "move collectives and axis_index out of it"
         )
     if not body.has_side_effects and _sharding.may_be_sharded(ctx):
-        pieces = _pieces_of(body)
-        return _sharding.lower(ctx, operands, pieces, pieces.digest)
+        return _sharding.lower(ctx, operands, _pieces_of(body))
     targets = _targets(platform, ctx.module_context.lowering_parameters.for_export)
     return _ffi.emit_call(ctx, platform, body.compiled(targets), operands)
 

@@ -26,6 +26,9 @@ class Divisible(Protocol):
     operands: list[Labels]
     results: list[Labels]
 
+    def digest(self) -> str:
+        """Tells this op from others in JAX's compilation cache, which does not see what `run` traces."""
+
     def can_cut(self, counts: dict[int, int]) -> bool:
         """Whether it can run with each factor cut into that many pieces."""
 
@@ -121,13 +124,12 @@ def may_be_sharded(ctx: Any) -> bool:
     )
 
 
-def lower(ctx: Any, operands: Sequence[Any], op: Divisible, digest: str) -> Sequence[Any]:
-    """`digest` tells this op from others in JAX's compilation cache."""
+def lower(ctx: Any, operands: Sequence[Any], op: Divisible) -> Sequence[Any]:
     mesh = _mesh([*ctx.avals_in, *ctx.avals_out])
     results: Sequence[Any] = (
         _lower_explicit(ctx, operands, _cut_by_types(op, mesh, ctx.avals_in))
         if _explicit_axes(mesh)
-        else _lower_automatic(ctx, operands, op, digest)
+        else _lower_automatic(ctx, operands, op)
     )
     return results
 
@@ -155,7 +157,7 @@ def _lower_explicit(ctx: Any, operands: Sequence[Any], cut: _Cut) -> Any:
         return mlir.lower_fun(function)(ctx, *operands)
 
 
-def _lower_automatic(ctx: Any, operands: Sequence[Any], op: Divisible, digest: str) -> Any:
+def _lower_automatic(ctx: Any, operands: Sequence[Any], op: Divisible) -> Any:
     """XLA's partitioner chooses the shardings, and calls back for one device's work."""
     devices = ctx.module_context.axis_context.num_devices
 
@@ -177,7 +179,7 @@ def _lower_automatic(ctx: Any, operands: Sequence[Any], op: Divisible, digest: s
     )
 
     def function(*arrays: Any) -> Any:
-        with set_xla_metadata(kcall=digest):
+        with set_xla_metadata(kcall=op.digest()):
             return partitioned(*arrays)
 
     # JAX wants devices here, only to count them. Asking for the real ones would forbid the whole program to use an
