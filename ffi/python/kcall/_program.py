@@ -1,9 +1,10 @@
 """Programs: compiling, loading and saving them."""
 
+import contextlib
 import json
 import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,12 +29,16 @@ class Program(_native.Program):
         from kcall import _compiler
 
         contents = _compiler.package(self._file, os.fsencode(path))
-        partial = Path(f"{os.fspath(path)}.{secrets.token_hex(4)}.partial")
+        whole = Path(os.fsdecode(path))
+        partial = whole.with_name(f".kcall-{secrets.token_hex(8)}.partial")
         try:
             partial.write_bytes(contents)
-            partial.replace(path)
+            partial.replace(whole)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(whole)) from None
         finally:
-            partial.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                partial.unlink()
 
     def describe(self) -> dict[str, Any]:
         """What `kinspect --json` prints. Only "signature" stays the same between releases."""
@@ -84,13 +89,15 @@ def compile(
 
     if isinstance(source, os.PathLike):
         contents, file_name = Path(source).read_bytes(), os.fsencode(source)
+    elif isinstance(source, str) and "{" not in source and os.path.isfile(source):
+        raise ValueError(f"a str is a module's text; to compile that file, pass Path({source!r})")
     elif isinstance(source, str | bytes | bytearray | memoryview):
         contents, file_name = source.encode() if isinstance(source, str) else bytes(source), b"<source>"
     else:
         raise TypeError(f"source must be a str, bytes or a Path; got {type(source).__name__}")
     if targets is None:
         targets = [target for target in ("cpu", local_gpu_target()) if target]
-    elif isinstance(targets, str) or not all(isinstance(target, str) for target in targets):
+    elif isinstance(targets, str | Iterator) or not all(isinstance(target, str) for target in targets):
         raise TypeError(f"targets must be a list of strings, such as ['cpu', 'sm_90']; got {targets!r}")
     elif not targets:
         raise ValueError("targets is empty")

@@ -54,6 +54,8 @@ def test_an_error_names_the_file_and_line(tmp_path):
     [
         (3, {}, TypeError, "source must be"),
         (ADD, {"targets": "cpu"}, TypeError, "targets must be a list"),
+        (__file__, {}, ValueError, r"pass Path\(.*test_program"),
+        (ADD, {"targets": iter(["sm_90"])}, TypeError, "targets must be a list"),
         (ADD, {"targets": []}, ValueError, "targets is empty"),
         (ADD, {"targets": ["z80"]}, ValueError, "z80"),
         (ADD, {"entry": "absent"}, ValueError, "absent"),
@@ -85,6 +87,17 @@ def test_a_failed_save_leaves_the_old_file(tmp_path):
     with pytest.raises(ValueError, match=r"(?i)cuda|sm_"):
         kcall.compile(ADD, targets=["cpu"]).save(path)
     assert path.read_text() == "old"
+
+
+def test_a_save_takes_any_name_and_its_error_gives_that_name(add, tmp_path):
+    add.save(path := tmp_path / f"{'n' * 252}.kx")
+    assert path.read_bytes() == add.to_bytes()
+    (tmp_path / "folder.kx").mkdir()
+    for wrong, error in [("absent/add.kx", FileNotFoundError), ("folder.kx", IsADirectoryError)]:
+        with pytest.raises(error) as caught:
+            add.save(tmp_path / wrong)
+        assert caught.value.filename == str(tmp_path / wrong)
+    assert len(list(tmp_path.iterdir())) == 2
 
 
 def test_bad_files_are_refused(add, tmp_path):
