@@ -1,6 +1,8 @@
 // PJRT's entry points for compiling and running.
 
+#include <algorithm>
 #include <atomic>
+#include <cstring>
 #include <optional>
 #include <string>
 #include <utility>
@@ -112,7 +114,13 @@ void Execute(PJRT_LoadedExecutable_Execute_Args& args) {
 
 void GiveMemoryStats(PJRT_Executable_GetCompiledMemoryStats_Args& args) {
   const Executable& executable = *Open(args.executable).executable;
-  args = {args.struct_size, args.extension_start, args.executable};
+  // The struct grows, and the caller's may be shorter than our header's.
+  using Args = PJRT_Executable_GetCompiledMemoryStats_Args;
+  if (args.struct_size < PJRT_STRUCT_SIZE(Args, peak_memory_in_bytes)) {
+    throw Error(KCALL_UNIMPLEMENTED, "memory statistics need a later PJRT");
+  }
+  const Args zeros{args.struct_size, args.extension_start, args.executable};
+  std::memcpy(&args, &zeros, std::min(args.struct_size, sizeof(Args)));
   args.generated_code_size_in_bytes = executable.code_size();
   args.temp_size_in_bytes = executable.WorkspaceSize();
   for (const kcall_tensor_spec* operand : executable.operands()) {

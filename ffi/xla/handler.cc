@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <memory>
+#include <new>
 #include <optional>
 #include <span>
 #include <string>
@@ -17,21 +19,20 @@ namespace {
 
 using Tensors = absl::InlinedVector<DLTensor, 12>;
 
-XLA_FFI_Error* MakeError(const XLA_FFI_CallFrame& frame, int code,
-                         const char* message) {
-  const std::string text = std::string("kcall: ") + message;
+XLA_FFI_Error* NewError(const XLA_FFI_CallFrame& frame, int code,
+                        const char* message) {
   XLA_FFI_Error_Create_Args args{XLA_FFI_Error_Create_Args_STRUCT_SIZE, nullptr,
-                                 text.c_str(),
+                                 message,
                                  static_cast<XLA_FFI_Error_Code>(code)};
   return frame.api->XLA_FFI_Error_Create(&args);
 }
 
 XLA_FFI_Error* Convert(const XLA_FFI_CallFrame& frame, kcall_error* error) {
   if (error == nullptr) return nullptr;
-  XLA_FFI_Error* converted =
-      MakeError(frame, kcall_error_code(error), kcall_error_message(error));
-  kcall_error_destroy(error);
-  return converted;
+  const std::unique_ptr<kcall_error, decltype(&kcall_error_destroy)> owner(
+      error, kcall_error_destroy);
+  const std::string text = std::string("kcall: ") + kcall_error_message(error);
+  return NewError(frame, kcall_error_code(error), text.c_str());
 }
 
 // Destroys `error`, and tells whether there was one.
@@ -171,9 +172,9 @@ XLA_FFI_Error* Execute(const XLA_FFI_CallFrame& frame,
   const auto key = FindString(frame.attrs, "key");
   const auto artifact = FindString(frame.attrs, "artifact");
   if (!key || !artifact) {
-    return MakeError(frame, XLA_FFI_Error_Code_INVALID_ARGUMENT,
-                     "the call needs the string attributes 'artifact' and "
-                     "'key'");
+    return NewError(frame, KCALL_INVALID_ARGUMENT,
+                    "kcall: the call needs the string attributes 'artifact' "
+                    "and 'key'");
   }
   std::shared_ptr<const kcall_program> program;
   if (kcall_error* error = FindOrLoad(*key, *artifact, program)) {
@@ -212,7 +213,11 @@ XLA_FFI_Error* Handle(XLA_FFI_CallFrame& frame, DLDeviceType platform) {
   } else if (XLA_FFI_Error* error = GetDeviceAndStream(frame, options)) {
     return error;
   }
-  return Execute(frame, options);
+  try {
+    return Execute(frame, options);
+  } catch (const std::bad_alloc&) {
+    return NewError(frame, KCALL_OUT_OF_MEMORY, "kcall: out of host memory");
+  }
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 #include <pjrt_c_api.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <cstdlib>
 #include <string>
@@ -205,6 +206,23 @@ TEST_P(PjrtTest, RefusesBadOptions) {
               HasSubstr("sharded over 3 devices"));
   EXPECT_THAT(Compile(kDonatingNegate, "\x1a\x07\x4a\x05\x1a\x03\x0a\x01\x63"),
               HasSubstr("no kcall device 99"));
+}
+
+TEST_P(PjrtTest, WritesNoStatisticsPastAnOlderCallersStruct) {
+  ASSERT_EQ(Compile(kDonatingNegate), "");
+  PJRT_Executable* executable = Must(Api().PJRT_LoadedExecutable_GetExecutable,
+                                     {.loaded_executable = executable_})
+                                    .executable;
+  PJRT_Executable_GetCompiledMemoryStats_Args args{
+      .struct_size = offsetof(decltype(args), peak_memory_in_bytes),
+      .executable = executable,
+      .peak_memory_in_bytes = -1};
+  PJRT_Error_Destroy_Args refusal{
+      .error = Api().PJRT_Executable_GetCompiledMemoryStats(&args)};
+  EXPECT_NE(refusal.error, nullptr);
+  EXPECT_EQ(args.peak_memory_in_bytes, -1);
+  Api().PJRT_Error_Destroy(&refusal);
+  Must(Api().PJRT_Executable_Destroy, {.executable = executable});
 }
 
 TEST_P(PjrtTest, AnswersEntryPointsThatItLeavesOut) {
