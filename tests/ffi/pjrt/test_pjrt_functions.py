@@ -206,3 +206,11 @@ def test_agrees_with_xla(group, plugged):
                 np.testing.assert_allclose(got, want, rtol=1e-5, atol=2e-6, err_msg=name, strict=True)
             else:
                 np.testing.assert_array_equal(got, want, err_msg=name, strict=True)
+
+
+def test_poisson_with_mixed_rates_has_the_right_moments(plugged):
+    """Its samples need not be XLA's; docs/pjrt.md says why."""
+    rates, count = np.float32([0.5, 9, 12, 300]), 2000
+    samples = np.asarray(jax.jit(lambda rates: random.poisson(random.key(0), rates, (count, 4)))(rates))
+    np.testing.assert_array_less(abs(samples.mean(0) - rates), 4 * np.sqrt(rates / count))
+    np.testing.assert_array_less(abs(samples.var(0) - rates), 4 * np.sqrt((rates + 2 * rates**2) / count))
