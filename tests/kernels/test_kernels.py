@@ -233,6 +233,16 @@ def test_jax_differentiates_through_a_backward_kernel(name):
         np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-5)
 
 
+def test_pytorch_differentiates_through_a_backward_kernel(torch):
+    op = kcall.torch.op(kcall.load_kernel("layernorm", "f32"), backward=kcall.load_kernel("layernorm_backward", "f32"))
+    *operands, epsilon, dy = map(torch.tensor, draw("layernorm_backward", np.float32, 5, 12))
+    x, gamma, beta = (operand.requires_grad_() for operand in operands)
+    got = op(x, gamma, beta, epsilon)
+    want = torch.nn.functional.layer_norm(x, gamma.shape, gamma, beta, epsilon.item())
+    torch.testing.assert_close(got, want)
+    torch.testing.assert_close(*(torch.autograd.grad(y, operands, dy) for y in (got, want)))
+
+
 def test_any_spelling_of_a_type_gives_the_one_program():
     spellings = ["bf16", "bfloat16", ml_dtypes.bfloat16, jnp.bfloat16, np.dtype(ml_dtypes.bfloat16)]
     assert len({id(kcall.load_kernel("gelu", dtype)) for dtype in spellings}) == 1
@@ -256,7 +266,7 @@ assert "libkcall_compiler" not in open("/proc/self/maps").read()
 
 
 def test_the_manuals_commands(tmp_path):
-    (commands,) = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/kernels.md").read_text(), re.DOTALL)
+    (commands,) = re.findall(r"```bash\n(.*?)```", (ROOT / "docs/kernels.md").read_text(), re.DOTALL)
     (tmp_path / "kernels").symlink_to(ROOT / "kernels")
     subprocess.run(["bash", "-e", "-c", commands], cwd=tmp_path, check=True)
     assert "softmax_backward(f32[rows,n], f32[rows,n])" in repr(kcall.load(tmp_path / "softmax_backward.spv"))
