@@ -3,3 +3,6 @@
 # a NAME.dict.
 
 kcall_fuzzer(arrays SOURCES arrays_fuzzer.cc COVERS kcall_numpy)
+kcall_fuzzer(artifact SOURCES artifact_fuzzer.cc
+             COVERS kcall_artifact kcall_describe kcall_runtime)
+kcall_fuzzer(elf SOURCES elf_fuzzer.cc COVERS kcall_artifact kcall_runtime)

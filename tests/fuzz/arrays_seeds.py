@@ -25,3 +25,6 @@ for name, array in arrays.items():
 for version in 2, 3:
     with open(folder / f"version_{version}.npy", "wb") as file:
         np.lib.format.write_array(file, values, version=(version, 0))
+# Too large to be unpacked before its header is checked.
+np.savez_compressed(folder / "zeros", np.zeros(5000, "f4"))
+np.save(folder / "zeros", np.zeros(5000, "f4"))
