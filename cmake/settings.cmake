@@ -1,6 +1,12 @@
 # Compiler and linker settings for the whole tree.
 
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+# Whether pip is building one of our wheels.
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
+  set(KCALL_WHEEL ON)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE
+   AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
@@ -21,4 +27,4 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 set(KCALL_DEPS_DIR ${PROJECT_SOURCE_DIR}/.deps
-    CACHE PATH "Where tools/setup puts the dependencies that it unpacks")
+    CACHE PATH "Where third_party/fetch unpacks dependencies")

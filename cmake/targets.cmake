@@ -25,6 +25,19 @@ function(kcall_export_c_api_only target)
   set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
 endfunction()
 
+# kcall_public_library(target name)
+# Makes a shared library one that users link, as kcall::`name`.
+function(kcall_public_library target name)
+  kcall_export_c_api_only(${target})
+  add_library(kcall::${name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES
+    EXPORT_NAME ${name} SOVERSION ${PROJECT_VERSION_MAJOR})
+  # A wheel cannot hold links, so there the file itself has the SONAME.
+  if(NOT KCALL_WHEEL)
+    set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION})
+  endif()
+endfunction()
+
 # kcall_test(name SOURCES ... [DEPS ...] [CUDA])
 # A GoogleTest program. With CUDA it runs on the simulated driver, or on the
 # machine's own if the project is configured with KCALL_TEST_ON_GPU.

@@ -26,5 +26,5 @@ target_link_options(kcall_compile INTERFACE LINKER:--build-id)
 
 add_library(kcall_compiler SHARED c_api.cc)
 target_link_libraries(kcall_compiler
-  PUBLIC kcall_compiler_headers PRIVATE kcall_compile)
-kcall_export_c_api_only(kcall_compiler)
+  PUBLIC $<BUILD_INTERFACE:kcall_compiler_headers> PRIVATE kcall_compile)
+kcall_public_library(kcall_compiler compiler)

@@ -41,8 +41,9 @@ else()
 endif()
 
 add_library(kcall SHARED c_device.cc c_program.cc c_support.cc)
-target_link_libraries(kcall PUBLIC kcall_headers PRIVATE kcall_runtime)
+target_link_libraries(kcall
+  PUBLIC $<BUILD_INTERFACE:kcall_headers> PRIVATE kcall_runtime)
 target_compile_definitions(kcall PRIVATE KCALL_VERSION="${PROJECT_VERSION}")
 # Its threads and its tensors' deleters must not be unloaded.
 target_link_options(kcall PRIVATE LINKER:-z,nodelete)
-kcall_export_c_api_only(kcall)
+kcall_public_library(kcall kcall)

@@ -113,7 +113,7 @@ absl::Status About(const std::string& path, absl::string_view message) {
 absl::StatusOr<void*> OpenCompiler() {
   Dl_info runtime;
   std::string path = dladdr(kcall_version(), &runtime) ? runtime.dli_fname : "";
-  path = path.substr(0, path.rfind('/') + 1) + "libkcall_compiler.so";
+  path = path.substr(0, path.rfind('/') + 1) + "libkcall_compiler.so.0";
   if (void* library = dlopen(path.c_str(), RTLD_NOW)) return library;
   return FailedPrecondition("running a module needs the compiler: ", dlerror());
 }

@@ -18,8 +18,4 @@ target_link_libraries(kcall_pjrt PRIVATE
 # Its threads must not be unloaded.
 target_link_options(kcall_pjrt PRIVATE LINKER:-z,nodelete
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-# Once installed, it uses the two libraries of the kcall package.
-set_target_properties(kcall_pjrt PROPERTIES
-  LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/../kcall/lib)
-install(TARGETS kcall_pjrt LIBRARY DESTINATION kcall_pjrt
-        COMPONENT pjrt EXCLUDE_FROM_ALL)
+set_target_properties(kcall_pjrt PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -13,7 +13,7 @@ endforeach()
 add_custom_target(kcall_python)
 
 # kcall_extension(name library SOURCES ... [DEPS ...])
-# The module kcall.`name`. A wheel holds the shared `library` beside it.
+# The module kcall.`name`, over the shared `library`.
 function(kcall_extension name library)
   cmake_parse_arguments(ARG "" "" "SOURCES;DEPS" ${ARGN})
   nanobind_add_module(kcall_python${name} NOMINSIZE NB_SUPPRESS_WARNINGS
@@ -21,13 +21,8 @@ function(kcall_extension name library)
   target_link_libraries(kcall_python${name} PRIVATE kcall_options ${library} ${ARG_DEPS})
   target_link_options(kcall_python${name} PRIVATE LINKER:--exclude-libs=ALL)
   set_target_properties(kcall_python${name} PROPERTIES
-    OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${package}
-    INSTALL_RPATH $ORIGIN/lib)
+    OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${package})
   add_dependencies(kcall_python kcall_python${name})
-  install(TARGETS kcall_python${name} LIBRARY DESTINATION kcall
-          COMPONENT python EXCLUDE_FROM_ALL)
-  install(TARGETS ${library} LIBRARY DESTINATION kcall/lib
-          COMPONENT python EXCLUDE_FROM_ALL NAMELINK_SKIP)
 endfunction()
 
 kcall_extension(_native kcall

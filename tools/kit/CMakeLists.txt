@@ -15,7 +15,7 @@ foreach(library kcall kcall_compiler)
   target_include_directories(${library} INTERFACE
     compiler/include runtime/include)
   target_link_libraries(${library} INTERFACE
-    kcall_dlpack_header ${PROJECT_BINARY_DIR}/lib/lib${library}.so)
+    kcall_dlpack_header ${PROJECT_BINARY_DIR}/lib/lib${library}.so.0)
 endforeach()
 
 add_subdirectory(ffi/dlpack)

@@ -74,6 +74,6 @@ def _cannot_compile(machine: Machine) -> str | None:
 def _extension(machine: Machine, root: Path) -> Step:
     configure = shlex.join(["cmake", "-B", "build", f"-DPython_EXECUTABLE={sys.executable}"])
     build = f"cmake --build build --target kcall_python --parallel {len(os.sched_getaffinity(0))}"
-    obstacle = machine.lacks_program("cmake") or machine.cannot_load(root / "build/lib/libkcall_compiler.so")
+    obstacle = machine.lacks_program("cmake") or machine.cannot_load(root / "build/lib/libkcall_compiler.so.0")
     environment = {"PYTHONPATH": str(root / ".deps/python")}  # CMake asks Python for nanobind and XLA's header.
     return Step(EXTENSION, ["sh", "-c", f"{configure} && {build}"], environment, obstacle=obstacle)

@@ -8,11 +8,22 @@ from types import ModuleType as _ModuleType
 
 from kcall import _native, custom_calls
 from kcall._arrays import asarray, from_dlpack
+from kcall._install import install_prefix
 from kcall._kernels import load_kernel
 from kcall._native import Tensor
 from kcall._program import Program, compile, load
 
-__all__ = ["Program", "Tensor", "asarray", "compile", "custom_calls", "from_dlpack", "load", "load_kernel"]
+__all__ = [
+    "Program",
+    "Tensor",
+    "asarray",
+    "compile",
+    "custom_calls",
+    "from_dlpack",
+    "install_prefix",
+    "load",
+    "load_kernel",
+]
 __version__ = _native.version
 
 

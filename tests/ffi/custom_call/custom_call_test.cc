@@ -157,7 +157,7 @@ TEST(Handlers, ThatAreTypedCheckTheirArguments) {
 TEST(Libraries, ThatCannotServeAreRefused) {
   EXPECT_ERROR(KCALL_NOT_FOUND, "missing.so", LoadLibrary("missing.so"));
   EXPECT_ERROR(KCALL_INVALID_ARGUMENT, "does not define kcall_library_init",
-               LoadLibrary(BuildPath("lib/libkcall.so")));
+               LoadLibrary(BuildPath("lib/libkcall.so.0")));
 }
 
 TEST(Kernels, ThatAreDamagedNeverReachTheDriver) {
