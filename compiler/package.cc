@@ -7,7 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "compiler/codegen/codegen.h"
-#include "compiler/codegen/cuda_toolkit.h"
+#include "compiler/codegen/ptxas.h"
 #include "compiler/parallel.h"
 #include "runtime/artifact/files.h"
 #include "runtime/artifact/targets.h"

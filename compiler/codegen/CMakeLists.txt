@@ -14,6 +14,7 @@ kcall_library(kcall_codegen
     libdevice.cc
     nvptx.cc
     optimize.cc
+    ptxas.cc
     spirv.cc
     spirv_state.cc
   DEPS kcall_kernel

@@ -59,14 +59,10 @@ std::string MathName(Op function) {
       return "expm1";
     case Op::kLog1p:
       return "log1p";
-    case Op::kNextAfter:
-      return "nextafter";
     case Op::kPower:
       return "pow";
     case Op::kRemainder:
       return "fmod";
-    case Op::kRoundAway:
-      return "round";
     case Op::kSin:
       return "sin";
     default:

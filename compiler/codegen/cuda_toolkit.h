@@ -1,15 +1,12 @@
-// Finds the two parts of CUDA that compiling needs, and runs ptxas.
+// Finds the two parts of CUDA that compiling needs: ptxas and libdevice.
 
 #ifndef KCALL_COMPILER_CODEGEN_CUDA_TOOLKIT_H_
 #define KCALL_COMPILER_CODEGEN_CUDA_TOOLKIT_H_
 
-#include <cstdint>
-#include <map>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
 
 namespace kcall {
 
@@ -25,19 +22,6 @@ absl::StatusOr<std::string> FindLibdevice(
 
 // Changes when ptxas or libdevice does.
 std::string ToolkitIdentity();
-
-struct Assembled {
-  struct Usage {
-    uint32_t registers = 0;
-    uint32_t static_shared_bytes = 0;
-  };
-
-  std::string cubin;
-  std::map<std::string, Usage> kernels;
-};
-
-absl::StatusOr<Assembled> RunPtxas(absl::string_view ptx,
-                                   const std::string& target);
 
 }  // namespace kcall
 

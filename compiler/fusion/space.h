@@ -20,7 +20,6 @@ struct Space {
 
   bool has_rows() const { return inner == 1; }
   Expr lines() const { return outer * inner; }
-  Expr elements() const { return lines() * length; }
   std::string ToString() const;
 
   bool operator==(const Space&) const = default;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compiler/fusion/space.h"
+#include "compiler/ir/axes.h"
 #include "compiler/ir/builder.h"
 #include "compiler/passes/fold_elementwise.h"
 #include "compiler/passes/reducers.h"
@@ -88,10 +89,7 @@ class ScanSplitter {
         {cut}, {identity}, BinaryRegion(op_, x.dtype()), {{axis + 1}, true})[0];
     const Value before = Scan(Pad(b_, totals, identity, axis, 1, chunks), init,
                               axis, chunks.is_constant());
-    Axes axes;
-    for (int i = 0; i < dims.size(); ++i) {
-      if (i != axis + 1) axes.push_back(i);
-    }
+    const Axes axes = OtherAxes({axis + 1}, cut.rank());
     const Value all =
         b_.Elementwise(op_, {b_.Broadcast(before, dims, axes),
                              Scan(cut, identity, axis + 1, false)});

@@ -1,5 +1,6 @@
 kcall_library(kcall_ir
   SOURCES
+    axes.cc
     builder.cc
     expr.cc
     expr_division.cc

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/hash/hash.h"
+#include "compiler/ir/axes.h"
 
 namespace kcall {
 namespace {
@@ -139,8 +140,7 @@ Value Builder::Reshape(Value operand, Shape dims) {
 
 Value Builder::Transpose(Value operand, Axes permutation) {
   if (std::ranges::is_sorted(permutation)) return operand;
-  Shape dims;
-  for (int axis : permutation) dims.push_back(operand.dims()[axis]);
+  Shape dims = DimsAt(operand.dims(), permutation);
   return Add(Op::kTranspose, {operand}, {operand.dtype(), std::move(dims)},
              AxesAttrs{std::move(permutation)});
 }
@@ -174,12 +174,8 @@ Value Builder::Concatenate(Values operands, int axis) {
 
 Values Builder::Reduce(Values inputs, const Values& inits, Region reducer,
                        ReduceAttrs attrs) {
-  Shape kept;
-  for (int axis = 0; axis < inputs[0].rank(); ++axis) {
-    if (std::ranges::count(attrs.axes, axis) == 0) {
-      kept.push_back(inputs[0].dims()[axis]);
-    }
-  }
+  const Shape kept =
+      DimsAt(inputs[0].dims(), OtherAxes(attrs.axes, inputs[0].rank()));
   Node node{Op::kReduce, std::move(inputs), {}, std::move(attrs), {reducer}};
   for (Value init : inits) {
     node.operands.push_back(init);

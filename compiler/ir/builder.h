@@ -82,8 +82,7 @@ Values Replay(Builder& builder, const Graph& graph, const Values& arguments);
 Graph RewriteShallow(const Graph& graph, RewriteRule rule);
 
 // Copies `graph` through `rule`, which sees every node but the parameters.
-// Regions are rewritten first, and the node that the rule sees has the new
-// ones.
+// Regions are rewritten first, and the rule sees a node with its new regions.
 Graph Rewrite(const Graph& graph, RewriteRule rule);
 
 }  // namespace kcall

@@ -20,25 +20,6 @@ std::string SpellAll(const Types& types) {
   return absl::StrJoin(types, ", ", append);
 }
 
-Axes Joined(Axes a, const Axes& b) {
-  a.insert(a.end(), b.begin(), b.end());
-  return a;
-}
-
-Axes OtherAxes(const Axes& axes, int rank) {
-  Axes others;
-  for (int axis = 0; axis < rank; ++axis) {
-    if (std::ranges::count(axes, axis) == 0) others.push_back(axis);
-  }
-  return others;
-}
-
-Shape Pick(const Shape& dims, const Axes& axes) {
-  Shape picked;
-  for (int axis : axes) picked.push_back(dims[axis]);
-  return picked;
-}
-
 Status CheckAxes(const Axes& axes, int rank, absl::string_view what) {
   std::vector<bool> seen(rank);
   for (int axis : axes) {
@@ -61,6 +42,7 @@ Status NodeChecker::Require(const Expr& left, Relation relation,
   undecided_.push_back(std::move(requirement));
   return OkStatus();
 }
+
 Status NodeChecker::AtMost(const Expr& left, const Expr& right,
                            absl::string_view what) {
   return Require(left, Relation::kAtMost, right, what);
@@ -96,6 +78,7 @@ Status NodeChecker::Results(const Types& wanted) {
   }
   return MatchAll(node_.types, wanted, "a result");
 }
+
 Status NodeChecker::Result(DType dtype, Shape dims) {
   return Results({{dtype, std::move(dims)}});
 }

@@ -24,9 +24,6 @@ using Types = std::vector<TensorType>;
 
 Types TypesOf(absl::Span<const Value> values);
 std::string SpellAll(const Types& types);
-Axes Joined(Axes a, const Axes& b);
-Axes OtherAxes(const Axes& axes, int rank);
-Shape Pick(const Shape& dims, const Axes& axes);
 Status CheckAxes(const Axes& axes, int rank, absl::string_view what);
 
 class NodeChecker {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/ir/axes.h"
 #include "compiler/ir/node_checker.h"
 
 namespace kcall::verify_internal {
@@ -26,10 +27,9 @@ Status NodeChecker::CheckWindowAxes(const WindowIndexAttrs& a,
                                   rank, "the index map"));
   KCALL_RETURN_IF_ERROR(
       CheckAxes(a.indices_batch_axes, indices.rank(), "the batch"));
-  CHECK_THAT(
-      a.indices_batch_axes.size() == a.operand_batch_axes.size() &&
-          std::ranges::count(a.indices_batch_axes, a.index_vector_axis) == 0,
-      "the batch dimensions do not pair up");
+  CHECK_THAT(a.indices_batch_axes.size() == a.operand_batch_axes.size() &&
+                 !Contains(a.indices_batch_axes, a.index_vector_axis),
+             "the batch dimensions do not pair up");
   return OkStatus();
 }
 
@@ -43,9 +43,9 @@ absl::StatusOr<Shape> NodeChecker::WindowedShape(const WindowIndexAttrs& a,
       implicit ? 1 : indices.dims[a.index_vector_axis], Relation::kEqual,
       static_cast<int64_t>(a.indexed_axes.size()), "the index's length"));
   KCALL_RETURN_IF_ERROR(Match(
-      {indices.dtype, Pick(indices.dims, a.indices_batch_axes)},
-      {indices.dtype, Pick(in(0).dims, a.operand_batch_axes)}, "the batch"));
-  const Shape room = Pick(
+      {indices.dtype, DimsAt(indices.dims, a.indices_batch_axes)},
+      {indices.dtype, DimsAt(in(0).dims, a.operand_batch_axes)}, "the batch"));
+  const Shape room = DimsAt(
       in(0).dims,
       OtherAxes(Joined(a.collapsed_axes, a.operand_batch_axes), in(0).rank()));
   for (int i = 0; i < room.size(); ++i) {
@@ -53,7 +53,7 @@ absl::StatusOr<Shape> NodeChecker::WindowedShape(const WindowIndexAttrs& a,
         AtMost(windowed[a.window_axes[i]], room[i], "the window"));
   }
   const Shape batch =
-      Pick(indices.dims, OtherAxes({a.index_vector_axis}, indices.rank()));
+      DimsAt(indices.dims, OtherAxes({a.index_vector_axis}, indices.rank()));
   const Axes places = OtherAxes(a.window_axes, rank);
   CHECK_THAT(places.size() == batch.size(), "the indices and the window make ",
              batch.size() + room.size(), " dimensions, not ", rank);
@@ -122,7 +122,8 @@ Status NodeChecker::Reduce(const ReduceAttrs& attrs) {
   KCALL_RETURN_IF_ERROR(CheckReduction());
   KCALL_RETURN_IF_ERROR(CheckAxes(attrs.axes, in(0).rank(), "it"));
   CHECK_THAT(std::ranges::is_sorted(attrs.axes), "its axes are not sorted");
-  return CombinedResults(Pick(in(0).dims, OtherAxes(attrs.axes, in(0).rank())));
+  return CombinedResults(
+      DimsAt(in(0).dims, OtherAxes(attrs.axes, in(0).rank())));
 }
 
 Status NodeChecker::PartialReduce(const PartialReduceAttrs& attrs) {
@@ -133,9 +134,9 @@ Status NodeChecker::PartialReduce(const PartialReduceAttrs& attrs) {
                  axes.back() - axes.front() + 1 == axes.size(),
              "its axes are not adjacent");
   KCALL_RETURN_IF_ERROR(AtMost(1, attrs.chunk, "the chunk"));
-  Shape dims = Pick(in(0).dims, OtherAxes(axes, in(0).rank()));
+  Shape dims = DimsAt(in(0).dims, OtherAxes(axes, in(0).rank()));
   dims.insert(dims.begin() + axes.front(),
-              CeilDiv(Product(Pick(in(0).dims, axes)), attrs.chunk));
+              CeilDiv(Product(DimsAt(in(0).dims, axes)), attrs.chunk));
   return CombinedResults(dims);
 }
 
@@ -172,11 +173,11 @@ Status NodeChecker::Dot(const DotAttrs& a) {
   KCALL_RETURN_IF_ERROR(CheckAxes(rhs, in(1).rank(), "the right side"));
   CHECK_THAT(a.lhs_batch.size() == a.rhs_batch.size(),
              "the batch dimensions do not pair up");
-  KCALL_RETURN_IF_ERROR(Match({in(1).dtype, Pick(in(1).dims, rhs)},
-                              {in(0).dtype, Pick(in(0).dims, lhs)},
+  KCALL_RETURN_IF_ERROR(Match({in(1).dtype, DimsAt(in(1).dims, rhs)},
+                              {in(0).dtype, DimsAt(in(0).dims, lhs)},
                               "the paired part of the right side"));
   Shape dims =
-      Pick(in(0).dims, Joined(a.lhs_batch, OtherAxes(lhs, in(0).rank())));
+      DimsAt(in(0).dims, Joined(a.lhs_batch, OtherAxes(lhs, in(0).rank())));
   for (int axis : OtherAxes(rhs, in(1).rank())) {
     dims.push_back(in(1).dims[axis]);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/ir/axes.h"
 #include "compiler/ir/node_checker.h"
 
 namespace kcall::verify_internal {
@@ -91,7 +92,7 @@ Status NodeChecker::Transpose(const AxesAttrs& attrs) {
   CHECK_THAT(attrs.axes.size() == in(0).rank(),
              "the permutation must name each dimension");
   KCALL_RETURN_IF_ERROR(CheckAxes(attrs.axes, in(0).rank(), "the permutation"));
-  return Result(in(0).dtype, Pick(in(0).dims, attrs.axes));
+  return Result(in(0).dtype, DimsAt(in(0).dims, attrs.axes));
 }
 
 Status NodeChecker::Slice(const SliceAttrs& attrs) {

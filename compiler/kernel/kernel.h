@@ -113,8 +113,7 @@ enum class Opcode : uint8_t {
   // GPUs only. Every thread of the block, warp or cluster must arrive.
   kBarrier,
   kClusterBarrier,
-  // (scalar, i32 lane): the scalar, of any type, as that lane of the warp has
-  // it.
+  // (scalar, i32 lane): that warp lane's value of the scalar, of any type.
   kShuffle,
   // (index, i32 rank): a scalar from the shared `memory` of that block of the
   // cluster.

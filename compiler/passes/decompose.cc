@@ -5,6 +5,7 @@
 #include <numeric>
 #include <optional>
 
+#include "compiler/ir/axes.h"
 #include "compiler/ir/builder.h"
 
 namespace kcall {
@@ -18,7 +19,7 @@ Axes ResultAxes(int rank, const Axes& batch, const Axes& contracting,
   for (int axis = 0; axis < rank; ++axis) {
     if (const auto it = std::ranges::find(batch, axis); it != batch.end()) {
       axes[axis] = static_cast<int>(it - batch.begin());
-    } else if (std::ranges::count(contracting, axis) == 0) {
+    } else if (!Contains(contracting, axis)) {
       axes[axis] = next_free++;
     }
   }

@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/types/span.h"
+#include "compiler/ir/axes.h"
 #include "compiler/passes/partition.h"
 
 namespace kcall {
@@ -16,10 +17,6 @@ namespace {
 constexpr int kUniform = -1;
 constexpr int kWhole = 0;
 using Classes = std::vector<int>;
-
-bool Contains(const Axes& axes, int axis) {
-  return std::ranges::count(axes, axis) != 0;
-}
 
 // Says that `operand_axis` of an operand lines up with `axis` of the results.
 struct Link {

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/ir/axes.h"
 #include "compiler/passes/fold_movement.h"
 #include "compiler/passes/fold_scalars.h"
 

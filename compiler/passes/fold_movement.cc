@@ -6,12 +6,10 @@
 #include <optional>
 #include <utility>
 
+#include "compiler/ir/axes.h"
+
 namespace kcall {
 namespace {
-
-bool Contains(const Axes& axes, int axis) {
-  return std::ranges::count(axes, axis) != 0;
-}
 
 // The axes of `dims` that take the place of the axes along which `broadcast`
 // varies, unless the reshape mixes those with repeated ones.
@@ -37,31 +35,6 @@ std::optional<Axes> VaryingAxesAfterReshape(Value broadcast,
 }
 
 }  // namespace
-
-Shape DimsAt(const Shape& dims, const Axes& axes) {
-  Shape chosen;
-  for (int axis : axes) chosen.push_back(dims[axis]);
-  return chosen;
-}
-
-Axes NonUnitAxes(const Shape& dims) {
-  Axes axes;
-  for (int axis = 0; axis < dims.size(); ++axis) {
-    if (dims[axis] != 1) axes.push_back(axis);
-  }
-  return axes;
-}
-
-Axes PositionsIn(const Axes& among, const Axes& axes) {
-  Axes positions;
-  for (int axis : axes) {
-    const auto it = std::ranges::find(among, axis);
-    if (it != among.end()) {
-      positions.push_back(static_cast<int>(it - among.begin()));
-    }
-  }
-  return positions;
-}
 
 Repetition AsRepetition(Builder& builder, Value value) {
   if (value->op == Op::kBroadcast) {

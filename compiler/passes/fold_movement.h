@@ -21,11 +21,6 @@ struct Repetition {
 };
 Repetition AsRepetition(Builder& builder, Value value);
 
-Shape DimsAt(const Shape& dims, const Axes& axes);
-Axes NonUnitAxes(const Shape& dims);
-// Where each of `axes` is in `among`, leaving out those that are not there.
-Axes PositionsIn(const Axes& among, const Axes& axes);
-
 Value FoldBroadcast(Builder& builder, Value operand, const Shape& dims,
                     const Axes& axes = {});
 Value FoldReshape(Builder& builder, Value operand, const Shape& dims);

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/ir/axes.h"
 #include "compiler/ir/builder.h"
 #include "compiler/passes/fold_elementwise.h"
 #include "compiler/passes/fold_movement.h"
@@ -69,14 +70,6 @@ std::optional<Axes> LongRun(const std::vector<Axes>& runs, const Shape& dims) {
   return std::nullopt;
 }
 
-Axes OtherAxes(int rank, const Axes& axes) {
-  Axes others;
-  for (int axis = 0; axis < rank; ++axis) {
-    if (std::ranges::count(axes, axis) == 0) others.push_back(axis);
-  }
-  return others;
-}
-
 std::optional<Values> MakeAdjacent(Builder& b, const Node& node,
                                    const Values& operands) {
   if (node.op != Op::kReduce || !node.get<ReduceAttrs>().reorderable) {
@@ -89,11 +82,11 @@ std::optional<Values> MakeAdjacent(Builder& b, const Node& node,
        runs = AdjacentRuns(axes)) {
     Axes order;
     if (const std::optional<Axes> run = LongRun(runs, values[0].dims())) {
-      order = OtherAxes(values[0].rank(), *run);
+      order = OtherAxes(*run, values[0].rank());
       values = b.Reduce(values, inits, node.regions[0], {*run, true});
     } else {
       // The reduced axes join the last of them, so the innermost axis stays.
-      order = OtherAxes(values[0].rank(), axes);
+      order = OtherAxes(axes, values[0].rank());
       order.insert(std::ranges::upper_bound(order, axes.back()), axes.begin(),
                    axes.end());
       for (Value& value : values) value = b.Transpose(value, order);

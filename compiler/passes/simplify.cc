@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/strings/string_view.h"
+#include "compiler/ir/axes.h"
 #include "compiler/passes/fold_elementwise.h"
 #include "compiler/passes/fold_movement.h"
 

@@ -1,6 +1,5 @@
 // A reduction of several operands is often several reductions of one, as the
-// sum of complex numbers is. Taken apart, each can be recognised for what it
-// is.
+// sum of complex numbers is. Taken apart, each can be recognised.
 
 #ifndef KCALL_COMPILER_PASSES_SPLIT_REDUCTIONS_H_
 #define KCALL_COMPILER_PASSES_SPLIT_REDUCTIONS_H_

@@ -85,8 +85,7 @@ class GpuTranspose {
     return lanes;
   }
 
-  // Visits the whole tile with vectors, and says where each is in shared
-  // memory.
+  // Visits the whole tile with vectors, and gives each one's shared slot.
   void Cover(int lanes, bool along_rows,
              absl::FunctionRef<void(Site&, const Expr& slot)> visit) {
     IndexEmitter& indices = emitter_.indices();

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/ir/axes.h"
 #include "compiler/schedule/emit/reducer.h"
 #include "compiler/schedule/emit/site.h"
 #include "compiler/schedule/emit/windows.h"
@@ -27,8 +28,7 @@ bool NeverMeet(const Node& node, int axis, int rank) {
                                       Shape(rank, 1), probe)
                            .offset;
   const int moved = std::ranges::find(offset, 1) - offset.begin();
-  return moved < offset.size() &&
-         std::ranges::count(attrs.indexed_axes, moved) == 0;
+  return moved < offset.size() && !Contains(attrs.indexed_axes, moved);
 }
 
 void UpdateSlice(Site& site, const Node& node, const Index& index) {

@@ -129,8 +129,8 @@ Reg Tanh(Reg x, Accuracy accuracy) {
   const Reg t = ReducedTanh(Remainder(x, n.value, Accuracy::kCoarse, 0.5));
   const Reg scale = FromExponentField(n.bits);
   const Reg sum = 1.0 + scale;
-  const Reg difference =
-      -(1.0 - scale);  // -0 for n = 0, to keep a zero's sign.
+  // -0 for n = 0, to keep a zero's sign.
+  const Reg difference = -(1.0 - scale);
   return MulAdd(sum, t, difference) / MulAdd(difference, t, sum);
 }
 

@@ -2,9 +2,10 @@
 // code has no branches: a pad or a concatenate computes every alternative under
 // a guard, and selects.
 
-#include <algorithm>
+#include <cstdint>
 
 #include "compiler/fusion/indexing.h"
+#include "compiler/ir/axes.h"
 #include "compiler/kernel/elementwise.h"
 #include "compiler/schedule/emit/reducer.h"
 #include "compiler/schedule/emit/site.h"
@@ -170,8 +171,7 @@ class Evaluator {
 
   Regs OrderedReduce(const Node& node, const Index& index) {
     const Axes& axes = node.get<ReduceAttrs>().axes;
-    Shape window;
-    for (int axis : axes) window.push_back(node.operands[0].dims()[axis]);
+    const Shape window = DimsAt(node.operands[0].dims(), axes);
     return Fold(node, window, [&](const Index& point) {
       IndexMap map{index};
       for (int i = 0; i < axes.size(); ++i) {

@@ -29,8 +29,7 @@ class IndexEmitter {
   // A variable that stands for `value`, which is in [0, extent).
   Expr Bind(Reg value, const Expr& extent);
   // A variable that stands for `value`, or for the last value in [0, extent) if
-  // it is past that. Threads with nothing to do can then repeat another's
-  // loads.
+  // it is past that. Idle threads can then repeat another's loads.
   Expr Clamp(const Expr& value, const Expr& extent);
   // The variable that counts a vector's lanes.
   Expr Lane(int lanes);

@@ -36,8 +36,7 @@ struct SweepPlan {
   std::vector<const Stage*> elements;  // Scans too.
   std::vector<const Stage*> reductions;
   std::vector<const Stage*> partials;
-  // Values of `elements` that a later sweep takes, and those that this one
-  // does.
+  // Values of `elements` that a later sweep takes, and those this one takes.
   Values kept;
   Values taken;
   int phase = 0;

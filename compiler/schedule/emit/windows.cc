@@ -1,26 +1,25 @@
 #include "compiler/schedule/emit/windows.h"
 
-#include <algorithm>
+#include <cstdint>
+
+#include "compiler/ir/axes.h"
 
 namespace kcall {
 
 WindowElement LocateInWindow(const WindowIndexAttrs& attrs, int operand_rank,
                              int indices_rank, const Shape& dims,
                              const Index& index) {
-  const auto has = [](const Axes& axes, int axis) {
-    return std::ranges::count(axes, axis) > 0;
-  };
   Index batch;
   for (int axis = 0; axis < index.size(); ++axis) {
-    if (!has(attrs.window_axes, axis)) batch.push_back(index[axis]);
+    if (!Contains(attrs.window_axes, axis)) batch.push_back(index[axis]);
   }
   const bool has_vector_axis = attrs.index_vector_axis < indices_rank;
   if (has_vector_axis) batch.insert(batch.begin() + attrs.index_vector_axis, 0);
 
   WindowElement element{Shape(operand_rank, 1), Index(operand_rank, 0)};
   for (int axis = 0, next = 0; axis < operand_rank; ++axis) {
-    if (has(attrs.collapsed_axes, axis) ||
-        has(attrs.operand_batch_axes, axis)) {
+    if (Contains(attrs.collapsed_axes, axis) ||
+        Contains(attrs.operand_batch_axes, axis)) {
       continue;
     }
     element.window[axis] = dims[attrs.window_axes[next]];

@@ -10,7 +10,7 @@
 
 namespace kcall {
 
-// An element of a gather's result or a scatter's updates, seen from the
+// Where an element of a gather's result or a scatter's updates is in the
 // operand.
 struct WindowElement {
   Shape window;  // Its window's size along each of the operand's axes.

@@ -122,8 +122,7 @@ class GraphPlanner {
     }
   }
 
-  // Takes over the operand's buffer if nothing else needs it, or else copies
-  // it.
+  // Takes over the operand's buffer if nothing else needs it, or copies it.
   void Initialize(Value result, Value contents) {
     if (!assigned_.contains(result) && readers_left_[contents] == 1 &&
         temporaries_.erase(contents) > 0) {

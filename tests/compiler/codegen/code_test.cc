@@ -7,6 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "compiler/codegen/codegen.h"
 #include "compiler/codegen/cuda_toolkit.h"
+#include "compiler/codegen/ptxas.h"
 #include "runtime/artifact/elf_file.h"
 #include "tests/compiler/codegen/fixture.h"
 

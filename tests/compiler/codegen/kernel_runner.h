@@ -38,8 +38,6 @@ class KernelRunner {
   absl::Status Run(int64_t blocks, const std::vector<HostBuffer>& buffers,
                    const std::vector<int64_t>& sizes = {}) const;
 
-  const Blob& blob() const { return executable_.blobs[0]; }
-
  private:
   Artifact ArtifactFor(int64_t blocks, const std::vector<HostBuffer>& buffers,
                        const std::vector<int64_t>& sizes) const;

@@ -15,8 +15,3 @@ def run(main_machine):
         return results[0] if len(results) == 1 else results
 
     return run
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)

@@ -2,6 +2,7 @@
 #include <memory>
 #include <utility>
 
+#include "compiler/ir/axes.h"
 #include "tests/compiler/random/generator.h"
 
 namespace kcall::testing {
@@ -48,14 +49,6 @@ Values FirstExtreme(Builder& b, const Values& p, Comparison better) {
 ReduceWindowAttrs TrivialWindow(int rank) {
   const std::vector<Expr> ones(rank, 1);
   return {ones, ones, ones, ones, Index(rank)};
-}
-
-Axes KeptAxes(int rank, const Axes& reduced) {
-  Axes kept;
-  for (int axis = 0; axis < rank; ++axis) {
-    if (std::ranges::count(reduced, axis) == 0) kept.push_back(axis);
-  }
-  return kept;
 }
 
 }  // namespace
@@ -142,7 +135,7 @@ Values Generator::Normalize(Value x) {
   if (random_.OneIn(2)) {
     total = b_.Elementwise(Op::kAdd, {total, Like(total.type())});
   }
-  const Value spread = b_.Broadcast(total, x.dims(), KeptAxes(x.rank(), axes));
+  const Value spread = b_.Broadcast(total, x.dims(), OtherAxes(axes, x.rank()));
   const Op op = x.dtype() == DType::kBool ? Op::kXor : Op::kSubtract;
   return {b_.Elementwise(op, {x, spread})};
 }
@@ -223,7 +216,7 @@ Values Generator::Dot(Value x) {
     (is_batch ? attrs.rhs_batch : attrs.rhs_contracting).push_back(order[i]);
     if (is_batch) dims.push_back(x.dims()[shared[i]]);
   }
-  for (int axis : KeptAxes(x.rank(), shared)) dims.push_back(x.dims()[axis]);
+  for (int axis : OtherAxes(shared, x.rank())) dims.push_back(x.dims()[axis]);
   if (order.size() > shared.size()) {
     dims.push_back(other.dims[order.back()] = AnyDim());
     if (!Fits({x.type().elements(), dims.back()}, 8) || !Fits(other.dims)) {
