@@ -18,7 +18,7 @@ add_subdirectory(codegen)
 
 # The whole pipeline, for the tools and the tests.
 kcall_library(kcall_compile
-  SOURCES build_id.cc cache.cc compile.cc package.cc
+  SOURCES build_id.cc cache.cc compile.cc package.cc threads.cc
   DEPS kcall_codegen kcall_file kcall_import kcall_passes kcall_schedule
        Threads::Threads)
 # The cache's keys hold it.

@@ -7,6 +7,7 @@
 
 #include "compiler/compile.h"
 #include "compiler/package.h"
+#include "compiler/threads.h"
 #include "kcall/compiler.h"
 #include "runtime/artifact/files.h"
 #include "support/sized_struct.h"
@@ -26,7 +27,7 @@ constexpr kcall_output kOutOfMemory = {sizeof(kcall_output),
 
 const kcall_output* Deliver(
     absl::FunctionRef<absl::StatusOr<std::string>()> make) try {
-  absl::StatusOr<std::string> file = make();
+  absl::StatusOr<std::string> file = OnCompilerThread(make);
   auto* output = new Output{
       {sizeof(kcall_output), static_cast<int>(file.status().code())},
       file.ok() ? std::move(*file) : std::string(file.status().message())};

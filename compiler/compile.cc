@@ -9,12 +9,11 @@
 #include "compiler/codegen/codegen.h"
 #include "compiler/codegen/cuda_toolkit.h"
 #include "compiler/codegen/digest.h"
-#include "compiler/parallel.h"
 #include "compiler/passes/canonicalize.h"
 #include "compiler/passes/factors.h"
 #include "compiler/schedule/lower.h"
+#include "compiler/threads.h"
 #include "runtime/artifact/validate.h"
-#include "support/float_mode.h"
 #include "support/status.h"
 
 namespace kcall {
@@ -36,6 +35,24 @@ absl::Status AddCode(const std::vector<kernel::Kernel>& kernels,
   return absl::OkStatus();
 }
 
+absl::StatusOr<Artifact> RunPipeline(Module module,
+                                     const CompileOptions& options) {
+  KCALL_RETURN_IF_ERROR(Canonicalize(module, options.dump));
+  KCALL_ASSIGN_OR_RETURN(
+      Lowered lowered,
+      Lower(module, options.targets, options.schedule, options.dump));
+  Artifact& artifact = lowered.artifact;
+  AssignFactors(module, artifact.signature);
+  KCALL_RETURN_IF_ERROR(ParallelFor(options.targets.size(), [&](size_t i) {
+    return AddCode(lowered.kernels[i], options.targets[i], options,
+                   artifact.executables[i]);
+  }));
+  if (const absl::Status status = ValidateArtifact(artifact); !status.ok()) {
+    return Internal(status.message());
+  }
+  return std::move(artifact);
+}
+
 // All that a compiled file depends on.
 std::string CacheKey(absl::string_view source, const CompileOptions& options,
                      FileKind kind) {
@@ -53,34 +70,7 @@ std::string CacheKey(absl::string_view source, const CompileOptions& options,
                  file_name, entry, source});
 }
 
-}  // namespace
-
-absl::StatusOr<Artifact> Compile(absl::string_view source,
-                                 const CompileOptions& options) {
-  const DefaultFloatMode mode;
-  KCALL_ASSIGN_OR_RETURN(Module module, Import(source, options.import));
-  return Compile(std::move(module), options);
-}
-
-absl::StatusOr<Artifact> Compile(Module module, const CompileOptions& options) {
-  const DefaultFloatMode mode;
-  KCALL_RETURN_IF_ERROR(Canonicalize(module, options.dump));
-  KCALL_ASSIGN_OR_RETURN(
-      Lowered lowered,
-      Lower(module, options.targets, options.schedule, options.dump));
-  Artifact& artifact = lowered.artifact;
-  AssignFactors(module, artifact.signature);
-  KCALL_RETURN_IF_ERROR(ParallelFor(options.targets.size(), [&](size_t i) {
-    return AddCode(lowered.kernels[i], options.targets[i], options,
-                   artifact.executables[i]);
-  }));
-  if (const absl::Status status = ValidateArtifact(artifact); !status.ok()) {
-    return Internal(status.message());
-  }
-  return std::move(artifact);
-}
-
-absl::StatusOr<std::string> CompileToFile(absl::string_view source,
+absl::StatusOr<std::string> FindOrCompile(absl::string_view source,
                                           const CompileOptions& options,
                                           FileKind kind) {
   const std::optional<Cache> cache = options.dump.sink || BuildId().empty()
@@ -93,6 +83,28 @@ absl::StatusOr<std::string> CompileToFile(absl::string_view source,
   KCALL_ASSIGN_OR_RETURN(std::string file, Package(std::move(artifact), kind));
   if (cache) cache->Add(key, file);
   return file;
+}
+
+}  // namespace
+
+absl::StatusOr<Artifact> Compile(absl::string_view source,
+                                 const CompileOptions& options) {
+  return OnCompilerThread<Artifact>([&]() -> absl::StatusOr<Artifact> {
+    KCALL_ASSIGN_OR_RETURN(Module module, Import(source, options.import));
+    return RunPipeline(std::move(module), options);
+  });
+}
+
+absl::StatusOr<Artifact> Compile(Module module, const CompileOptions& options) {
+  return OnCompilerThread<Artifact>(
+      [&] { return RunPipeline(std::move(module), options); });
+}
+
+absl::StatusOr<std::string> CompileToFile(absl::string_view source,
+                                          const CompileOptions& options,
+                                          FileKind kind) {
+  return OnCompilerThread<std::string>(
+      [&] { return FindOrCompile(source, options, kind); });
 }
 
 }  // namespace kcall

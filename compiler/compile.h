@@ -1,5 +1,6 @@
 // The compiler's pipeline, from StableHLO to an artifact. Thread-safe, and
-// deterministic whatever the caller's floating-point mode.
+// deterministic whatever the caller's floating-point mode. It throws nothing,
+// and needs little of the caller's stack.
 
 #ifndef KCALL_COMPILER_COMPILE_H_
 #define KCALL_COMPILER_COMPILE_H_

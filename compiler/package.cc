@@ -8,7 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "compiler/codegen/codegen.h"
 #include "compiler/codegen/ptxas.h"
-#include "compiler/parallel.h"
+#include "compiler/threads.h"
 #include "runtime/artifact/files.h"
 #include "runtime/artifact/targets.h"
 #include "runtime/artifact/walk.h"

@@ -3,6 +3,7 @@
 #include <iterator>
 #include <memory>
 #include <mutex>
+#include <new>
 #include <optional>
 #include <string>
 #include <tuple>
@@ -54,6 +55,8 @@ void ThrowFatalError(void*, const char* reason, bool) {
   llvm::errs() << "LLVM ERROR: " << reason << "\n";
 }
 
+void ThrowBadAlloc(void*, const char*, bool) { throw std::bad_alloc(); }
+
 void InitializeLlvm() {
 #define KCALL_INITIALIZE(name)        \
   LLVMInitialize##name##TargetInfo(); \
@@ -67,6 +70,7 @@ void InitializeLlvm() {
 #undef KCALL_INITIALIZE
   llvm::cl::ParseCommandLineOptions(std::size(kLlvmFlags), kLlvmFlags);
   llvm::install_fatal_error_handler(ThrowFatalError);
+  llvm::install_bad_alloc_error_handler(ThrowBadAlloc);
 }
 
 Backend BackendFor(const Target& target) {
@@ -95,9 +99,13 @@ std::unique_ptr<llvm::TargetMachine> NewMachine(const Backend& backend) {
                                 std::nullopt, level));
 }
 
-// Without a handler, LLVM prints an error and ends the process.
+// Without a handler, LLVM prints an error and ends the process. A stack frame
+// beyond what a kernel is promised is an error too.
 void CollectError(const llvm::DiagnosticInfo* diagnostic, void* errors) {
-  if (diagnostic->getSeverity() != llvm::DS_Error) return;
+  if (diagnostic->getSeverity() != llvm::DS_Error &&
+      diagnostic->getKind() != llvm::DK_StackSize) {
+    return;
+  }
   llvm::raw_string_ostream stream(*static_cast<std::string*>(errors));
   llvm::DiagnosticPrinterRawOStream printer(stream);
   diagnostic->print(printer);
@@ -179,6 +187,9 @@ absl::StatusOr<Blob> GenerateCode(absl::Span<const kernel::Kernel> kernels,
   } catch (const FatalError& error) {
     std::ignore = generator.release();  // It is in no state to be destroyed.
     return Internal("LLVM: ", error.reason);
+  } catch (const std::bad_alloc&) {
+    std::ignore = generator.release();
+    throw;
   }
 }
 

@@ -10,6 +10,9 @@ namespace {
 
 using kernel::Memory;
 
+// Of the 128 KB that a CpuKernel is promised. The rest is for the C library.
+constexpr int kMaxFrameBytes = 124 * 1024;
+
 class HostEmitter : public Emitter {
  public:
   using Emitter::Emitter;
@@ -20,6 +23,7 @@ class HostEmitter : public Emitter {
         BeginFunction({b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()});
     function->setDSOLocal(true);
     function->addFnAttr("no-jump-tables", "true");
+    function->addFnAttr("warn-stack-size", std::to_string(kMaxFrameBytes));
     // Or else x86 halves 512-bit vectors.
     const std::string bits = std::to_string(8 * job_.target.vector_bytes);
     function->addFnAttr("prefer-vector-width", bits);

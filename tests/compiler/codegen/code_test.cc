@@ -167,6 +167,20 @@ TEST(ObjectTest, MaskedAccessesDoNotGrowWithTheLanes) {
   EXPECT_LT(size(64), size(16) + 500);
 }
 
+TEST(ObjectTest, NoKernelTakesMoreStackThanItIsPromised) {
+  const auto generate = [](int64_t bytes) {
+    const Target target = ParseTarget("x86-64-v3").value();
+    Builder b("test", target, /*fast_math=*/false);
+    Memory* array = b.AddMemory({"a", Memory::Space::kLocal, kU8, bytes, true});
+    b.Store({array, b.BlockId()}, b.Int(kU8, 1));
+    b.Store({Output(b, kU8), b.BlockId()}, b.Load({array, b.Size(0)}));
+    const Kernel kernel = std::move(b).Finish();
+    return GenerateCode({&kernel, 1}, target, /*fast_math=*/false, {}).status();
+  };
+  EXPECT_EQ(generate(100 << 10), absl::OkStatus());
+  EXPECT_THAT(generate(128 << 10).ToString(), HasSubstr("stack frame size"));
+}
+
 TEST(CodeTest, IsTheSameFromAnyThread) {
   for (const char* target : {"x86-64-v3", "sm_90"}) {
     std::vector<std::string> codes(4);
