@@ -59,6 +59,7 @@ Target CudaTarget(const CudaArchitecture& architecture) {
           .warp_size = 32,
           .max_threads = 1024,
           .max_shared_bytes = architecture.shared_kilobytes * 1024,
+          .max_parameters = 512,
           // Larger clusters are not portable.
           .max_cluster_blocks = from_hopper ? 8 : 1,
           .multiprocessors = architecture.multiprocessors};
@@ -70,6 +71,7 @@ Target SpirvTarget() {
           .family = Target::Family::kSpirv,
           .max_threads = 256,
           .max_shared_bytes = 32 * 1024,
+          .max_parameters = 255,  // The format's limit.
           .multiprocessors = 32};
 }
 

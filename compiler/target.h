@@ -37,6 +37,7 @@ struct Target {
   int warp_size = 1;  // The threads that can shuffle; 1 if none can be assumed.
   int max_threads = 1;
   int max_shared_bytes = 0;
+  int max_parameters = 0;  // Of a kernel, at 8 bytes each.
   int max_cluster_blocks = 1;
   int multiprocessors = 1;  // Of a typical device.
 

@@ -13,8 +13,10 @@ using Member = Group::Member;
 
 // LLVM and ptxas take more than linear time in a kernel's size.
 constexpr int kMaxCost = 1500;
-constexpr int kMaxStages = 128;
+constexpr int kMaxReductions = 16;
+// Any result may need a buffer, and a launch can pass only so many.
 constexpr int kMaxInputs = 48;
+constexpr int kMaxInputsAndResults = 96;
 // A row that is too long to keep is computed again in each phase.
 constexpr int kMaxPhases = 8;
 // A GPU thread keeps its share of a row's column partials in registers.
@@ -96,6 +98,8 @@ absl::Status Connect(Group& group,
   absl::flat_hash_map<const Node*, const Member*> members;
   absl::flat_hash_set<Value> inputs;
   int cost = 0;
+  size_t results = 0;
+  size_t reductions = 0;
   for (Member& member : group.members) {
     member.phase = 0;
     for (const Read& read : member.stage->reads) {
@@ -114,8 +118,11 @@ absl::Status Connect(Group& group,
     }
     members[member.stage->node] = &member;
     cost += member.stage->cost;
+    results += member.stage->node->types.size();
+    reductions += member.stage->kind != Stage::Kind::kElement;
     if (member.phase >= kMaxPhases || cost > kMaxCost ||
-        inputs.size() > kMaxInputs || members.size() > kMaxStages) {
+        reductions > kMaxReductions || inputs.size() > kMaxInputs ||
+        inputs.size() + results > kMaxInputsAndResults) {
       return Refuse("the kernel would be too large");
     }
   }

@@ -11,6 +11,8 @@ namespace kcall {
 namespace {
 
 constexpr int kLoadCost = 2;
+// No target computes in 8-bit floats: they are widened and rounded by hand.
+constexpr int kEmulationCost = 24;
 
 // The most that an inlined node may cost if it has several users,
 constexpr int kSharedBudget = 12;
@@ -20,9 +22,13 @@ constexpr int kRepeatedBudget = 16;
 constexpr int kBudget = 128;
 constexpr int kHoistedShare = 8;
 
-// These bound the emitter's recursion and the size of an index expression.
+// These bound a stage's code, however much is hoisted, and its parameters,
+constexpr int kMaxCode = 3 * kBudget;
+constexpr int kMaxLoads = 48;
+// the emitter's recursion,
 constexpr int kMaxDepth = 48;
-constexpr int kMaxReshapes = 4;
+// and the size of an index expression.
+constexpr int kMaxIndexCopies = 256;
 
 bool IsScalarConstant(const Node& node) {
   return node.op == Op::kConstant && node.type().elements() == 1;
@@ -33,7 +39,11 @@ bool IsGiven(const Node& node) {
 }
 
 int OwnCost(const Node& node) {
-  if (IsElementwise(node.op)) return Info(node.op).cost;
+  if (IsElementwise(node.op)) {
+    const DType dtype = node.type().dtype;
+    const bool emulated = IsFloat(dtype) && ByteWidth(dtype) == 1;
+    return Info(node.op).cost + (emulated ? kEmulationCost : 0);
+  }
   if (IsView(node.op) || node.op == Op::kConstant) return 0;
   int cost = std::max<int>(1, node.operands.size());
   for (const Region& region : node.regions) {
@@ -42,14 +52,37 @@ int OwnCost(const Node& node) {
   return cost;
 }
 
-// Whether a reshape does more than add and drop axes of size 1.
-bool Regroups(const Node& node) {
-  if (node.op != Op::kReshape) return false;
+// How many times the index of the node's operand can mention its own: a reshape
+// that does more than add and drop axes of size 1 divides it for each axis.
+int IndexCopies(const Node& node) {
+  if (node.op != Op::kReshape) return 1;
   Shape from = node.operands[0].dims();
   Shape to = node.type().dims;
   std::erase(from, 1);
   std::erase(to, 1);
-  return from != to;
+  return from == to ? 1 : std::max<int>(from.size(), 4);
+}
+
+// The sizes of what a pad or a window computes on the way to an index, which
+// can be far larger than any tensor.
+std::vector<Expr> Reaches(const Node& node) {
+  std::vector<Expr> reaches;
+  const auto add = [&](const Expr& span, const Expr& low) {
+    reaches.push_back(span + Max(low, -low));
+  };
+  if (const auto* pad = std::get_if<PadAttrs>(&node.attributes)) {
+    for (int i = 0; i < pad->low.size(); ++i) {
+      add(pad->interior[i], pad->low[i]);
+    }
+  }
+  if (const auto* a = std::get_if<ReduceWindowAttrs>(&node.attributes)) {
+    for (int i = 0; i < a->window.size(); ++i) {
+      add(node.type().dims[i] * a->strides[i] +
+              a->window[i] * a->window_dilations[i] + a->base_dilations[i],
+          a->padding_low[i]);
+    }
+  }
+  return reaches;
 }
 
 bool Expands(const Node& node) {
@@ -90,16 +123,22 @@ class StageFinder {
   }
 
  private:
+  // Of a node and what is inlined in it.
+  struct Weight {
+    int64_t cost = 0;
+    int64_t code = 0;  // The cost, were nothing hoisted.
+    int64_t loads = 0;
+    int depth = 0;
+    int index_copies = 1;
+  };
+
   struct Facts {
     bool is_stage = false;
     Stage::Kind kind = Stage::Kind::kElement;
     // Counted through views, which cost nothing to repeat.
     int uses = 0;
     bool repeated = false;
-    // Of the node and what is inlined in it.
-    int cost = 0;
-    int depth = 0;
-    int reshapes = 0;
+    Weight weight;
   };
   using Visited = absl::flat_hash_set<std::tuple<Value, Index, bool>>;
 
@@ -164,47 +203,72 @@ class StageFinder {
     }
   }
 
+  Weight WeightAsOperand(Value value) {
+    if (IsLoaded(*value.node)) return {kLoadCost, kLoadCost, 1};
+    Weight weight = Of(*value.node).weight;
+    ++weight.depth;
+    return weight;
+  }
+
+  void Weigh(const Node& node) {
+    Weight total;
+    for (Value value : node.operands) {
+      const Weight operand = WeightAsOperand(value);
+      total.cost += operand.cost;
+      total.code += operand.code;
+      total.loads += operand.loads;
+      total.depth = std::max(total.depth, operand.depth);
+      total.index_copies = std::max(total.index_copies, operand.index_copies);
+    }
+    if (Expands(node) && RepeatsAlongRows(node)) {
+      total.cost = (total.cost + kHoistedShare - 1) / kHoistedShare;
+    }
+    total.cost += OwnCost(node);
+    total.code += OwnCost(node);
+    total.index_copies *= IndexCopies(node);
+    Of(node).weight = total;
+  }
+
+  // Ends the inlining at `node`. For a reshape, which has no buffer of its own,
+  // or a broadcast, which would need a large one, it ends at the operand.
+  void Cut(const Node& node) {
+    if (node.op == Op::kReshape || node.op == Op::kBroadcast) {
+      Cut(*node.operands[0].node);
+      Weigh(node);
+    } else if (!IsGiven(node)) {
+      Of(node).is_stage = true;
+    }
+  }
+
   // Keeps an op with many operands from inlining a whole budget for each.
   void LimitOperands(const Node& node) {
-    int spent = 0;
+    int64_t code = 0;
+    int64_t loads = 0;
     for (Value value : node.operands) {
-      if (IsLoaded(*value.node)) continue;
-      Facts& operand = Of(*value.node);
-      spent += operand.cost;
-      if (spent > 3 * kBudget && operand.cost > kSharedBudget) {
-        operand.is_stage = true;
+      const Weight operand = WeightAsOperand(value);
+      code += operand.code;
+      loads += operand.loads;
+      if ((code > kMaxCode && operand.code > kSharedBudget) ||
+          (loads > kMaxLoads && operand.loads > 1)) {
+        Cut(*value.node);
       }
     }
   }
 
   void Decide(const Node& node) {
     LimitOperands(node);
-    Facts& facts = Of(node);
-    for (Value value : node.operands) {
-      if (IsLoaded(*value.node)) {
-        facts.cost += kLoadCost;
-        continue;
-      }
-      const Facts& operand = Of(*value.node);
-      facts.cost += operand.cost;
-      facts.depth = std::max(facts.depth, operand.depth + 1);
-      facts.reshapes = std::max(facts.reshapes, operand.reshapes);
-    }
-    if (Expands(node) && RepeatsAlongRows(node)) {
-      facts.cost = (facts.cost + kHoistedShare - 1) / kHoistedShare;
-    }
-    facts.cost += OwnCost(node);
-    facts.reshapes += Regroups(node) ? 1 : 0;
-    if (IsGiven(node)) return;
-
+    Weigh(node);
+    const Facts& facts = Of(node);
+    const Weight& weight = facts.weight;
     const int budget = node.types.empty() || node.type().elements() == 1
                            ? kBudget
                        : facts.uses > 1 ? kSharedBudget
                        : facts.repeated ? kRepeatedBudget
                                         : kBudget;
-    if ((!IsView(node.op) && facts.cost > budget) || facts.depth > kMaxDepth ||
-        facts.reshapes > kMaxReshapes || (facts.repeated && Gathers(node))) {
-      facts.is_stage = true;
+    if ((!IsView(node.op) && weight.cost > budget) ||
+        weight.depth > kMaxDepth || weight.index_copies > kMaxIndexCopies ||
+        (facts.repeated && Gathers(node))) {
+      Cut(node);
     }
   }
 
@@ -238,18 +302,18 @@ class StageFinder {
     return stage;
   }
 
-  static void AddExtent(const TensorType& type, Stage& stage) {
-    const Expr elements = type.elements();
-    if (std::ranges::count(stage.extents, elements) == 0) {
-      stage.extents.push_back(elements);
+  static void AddExtent(const Expr& extent, Stage& stage) {
+    if (std::ranges::count(stage.extents, extent) == 0) {
+      stage.extents.push_back(extent);
     }
   }
 
   static void Account(const Node& node, Stage& stage) {
     stage.cost += OwnCost(node);
     if (!IsElementwise(node.op) || &node == stage.node) {
-      AddExtent(node.type(), stage);
+      AddExtent(node.type().elements(), stage);
     }
+    for (const Expr& reach : Reaches(node)) AddExtent(reach, stage);
   }
 
   void VisitOperands(const Node& node, const std::optional<Index>& index,
@@ -286,7 +350,7 @@ class StageFinder {
     if (std::ranges::count(stage.reads, read) > 0) return;
     stage.reads.push_back(std::move(read));
     stage.cost += kLoadCost;
-    AddExtent(value.type(), stage);
+    AddExtent(value.type().elements(), stage);
   }
 
   const Graph& graph_;

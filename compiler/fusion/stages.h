@@ -50,7 +50,7 @@ struct Stage {
   std::vector<Expr> indices;
 
   // Of the stage with what is inlined in it: about how many instructions an
-  // element takes, and the sizes of the tensors that it indexes.
+  // element takes, and bounds on the indices that it computes.
   int cost = 0;
   std::vector<Expr> extents;
 

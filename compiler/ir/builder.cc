@@ -9,6 +9,10 @@
 namespace kcall {
 namespace {
 
+// Nodes with one hash can still differ, in any number. This keeps the search
+// among them short.
+constexpr size_t kMaxCandidates = 64;
+
 // Covers the attributes that often are all that tells many nodes apart.
 uint64_t Hash(const Node& node) {
   uint64_t hash = absl::HashOf(node.op, node.operands);
@@ -64,6 +68,7 @@ const Node& Builder::Add(Node node) {
       return *other;
     }
   }
+  if (candidates.size() == kMaxCandidates) candidates.erase(candidates.begin());
   return *candidates.emplace_back(&Append(std::move(node)));
 }
 

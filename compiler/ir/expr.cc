@@ -84,13 +84,12 @@ class Substitution {
       : replacement_(replacement) {}
 
   Expr Apply(const Expr& e) {
-    Expr sum = e.constant();
+    std::vector<Expr> parts = {e.constant()};
     for (const Term& term : e.terms()) {
-      Expr product = term.coefficient;
+      Expr& product = parts.emplace_back(term.coefficient);
       for (const AtomPtr& atom : term.factors) product = product * Apply(atom);
-      sum = sum + product;
     }
-    return expr_internal::Recombine(sum);
+    return expr_internal::Recombine(expr_internal::Sum(parts));
   }
 
  private:
@@ -124,6 +123,16 @@ Expr MakeAtom(Atom atom) {
                        atom.a.has_variables() || atom.b.has_variables();
   if (atom.has_variables) SetBounds(atom);
   return Expr::FromAtom(std::make_shared<const Atom>(std::move(atom)));
+}
+
+Expr Sum(absl::Span<const Expr> parts) {
+  std::vector<Term> terms;
+  int64_t constant = 0;
+  for (const Expr& part : parts) {
+    terms.insert(terms.end(), part.terms().begin(), part.terms().end());
+    constant = WrappingAdd(constant, part.constant());
+  }
+  return Expr::FromTerms(std::move(terms), constant);
 }
 
 bool SameAtom(const AtomPtr& a, const AtomPtr& b) { return Order(a, b) == 0; }
@@ -228,10 +237,7 @@ bool operator==(const Expr& a, const Expr& b) {
 Expr operator+(const Expr& a, const Expr& b) {
   if (a == 0) return b;
   if (b == 0) return a;
-  std::vector<Term> terms(a.terms().begin(), a.terms().end());
-  terms.insert(terms.end(), b.terms().begin(), b.terms().end());
-  return Expr::FromTerms(std::move(terms),
-                         WrappingAdd(a.constant(), b.constant()));
+  return expr_internal::Sum({a, b});
 }
 
 Expr operator-(const Expr& a) { return a * -1; }

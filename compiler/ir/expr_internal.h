@@ -16,6 +16,9 @@ void SetBounds(Atom& atom);
 // Undoes Delinearize: m*(x/m) + x%m becomes x.
 Expr Recombine(Expr e);
 
+// Sorts the terms once, where repeated + would for each part.
+Expr Sum(absl::Span<const Expr> parts);
+
 bool SameAtom(const AtomPtr& a, const AtomPtr& b);
 
 }  // namespace kcall::expr_internal

@@ -106,13 +106,13 @@ std::optional<Expr> Bound(const Term& term, bool upper) {
 
 std::optional<Expr> Bound(const Expr& e, bool upper) {
   if (!e.has_variables()) return e;
-  Expr sum = e.constant();
+  std::vector<Expr> parts = {e.constant()};
   for (const Term& term : e.terms()) {
     const std::optional<Expr> bound = Bound(term, upper);
     if (!bound) return std::nullopt;
-    sum = sum + *bound;
+    parts.push_back(*bound);
   }
-  return sum;
+  return expr_internal::Sum(parts);
 }
 
 std::optional<Expr> Bound(const Atom& atom, bool upper) {

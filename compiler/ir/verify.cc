@@ -12,7 +12,7 @@ namespace kcall {
 namespace {
 
 constexpr int kMaxAtoms = 512;
-constexpr int kMaxProductTerms = 1024;
+constexpr int kMaxProductTerms = 256;
 
 // The sum of the terms' absolute values, with each symbol at its minimum or 1.
 // `atoms` counts down, and the walk stops once it is negative.

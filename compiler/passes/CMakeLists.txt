@@ -12,6 +12,7 @@ kcall_library(kcall_passes
     fold_movement.cc
     fold_scalars.cc
     formula.cc
+    limits.cc
     reducers.cc
     reorder_reductions.cc
     scans.cc

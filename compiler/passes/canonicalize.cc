@@ -10,6 +10,7 @@
 #include "compiler/passes/decompose.h"
 #include "compiler/passes/expand_complex.h"
 #include "compiler/passes/expand_special_functions.h"
+#include "compiler/passes/limits.h"
 #include "compiler/passes/reducers.h"
 #include "compiler/passes/reorder_reductions.h"
 #include "compiler/passes/scans.h"
@@ -51,6 +52,7 @@ absl::Status CheckCanonical(const Graph& graph) {
 }  // namespace
 
 absl::Status Canonicalize(Module& module, const Dumper& dump) {
+  KCALL_RETURN_IF_ERROR(CheckLimits(module.graph));
   int step = 0;
   std::string dumped = dump.sink ? ToString(module) : "";
   const auto run = [&](absl::string_view name, Graph (*pass)(const Graph&)) {

@@ -130,7 +130,7 @@ Tensor BesselI1e(Tensor x) {
                 CopySign(Polynomial(1 / a, asymptotic) / Sqrt(a), x));
 }
 
-std::optional<Tensor> Expand(Builder& builder, Op op, const Values& operands) {
+Tensor Expand(Builder& builder, Op op, const Values& operands) {
   const auto wide = [&](int i) {
     return Convert({&builder, operands[i]}, DType::kF64);
   };
@@ -145,24 +145,27 @@ std::optional<Tensor> Expand(Builder& builder, Op op, const Values& operands) {
     }
     case Op::kPolygamma:
       return Polygamma(wide(0), wide(1));
-    case Op::kZeta:
-      return Zeta(wide(0), wide(1));
     default:
-      return std::nullopt;
+      return Zeta(wide(0), wide(1));
   }
 }
 
 }  // namespace
 }  // namespace formula
 
+bool IsSpecialFunction(Op op) {
+  return op == Op::kBesselI1e || op == Op::kDigamma || op == Op::kErfInv ||
+         op == Op::kPolygamma || op == Op::kZeta;
+}
+
 Graph ExpandSpecialFunctions(const Graph& graph) {
   return Rewrite(graph,
                  [](Builder& builder, const Node& node,
                     const Values& operands) -> std::optional<Values> {
+                   if (!IsSpecialFunction(node.op)) return std::nullopt;
                    const auto result =
                        formula::Expand(builder, node.op, operands);
-                   if (!result) return std::nullopt;
-                   return Values{Convert(*result, node.type().dtype).value};
+                   return Values{Convert(result, node.type().dtype).value};
                  });
 }
 

@@ -7,8 +7,11 @@
 
 namespace kcall {
 
-// Spells erf_inv, digamma, polygamma, zeta and bessel_i1e in simpler ops. All
-// but erf_inv, which random numbers need to be fast, are computed in f64.
+// erf_inv, digamma, polygamma, zeta and bessel_i1e.
+bool IsSpecialFunction(Op op);
+
+// Spells them in simpler ops. All but erf_inv, which random numbers need to be
+// fast, are computed in f64.
 Graph ExpandSpecialFunctions(const Graph& graph);
 
 }  // namespace kcall

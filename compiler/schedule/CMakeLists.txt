@@ -12,6 +12,7 @@ kcall_library(kcall_schedule
     emit/sweep.cc
     emit/team.cc
     emit/windows.cc
+    gpu_lanes.cc
     gpu_lines.cc
     gpu_loop.cc
     gpu_tiling.cc

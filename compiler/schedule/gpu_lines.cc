@@ -2,10 +2,12 @@
 // chunk of one. Rows and columns differ only in which way the lanes lie and in
 // which threads form a team.
 
+#include <algorithm>
 #include <optional>
 
 #include "absl/container/flat_hash_map.h"
 #include "compiler/schedule/emit/sweep.h"
+#include "compiler/schedule/gpu_lanes.h"
 #include "compiler/schedule/gpu_tiling.h"
 #include "compiler/schedule/schedules.h"
 
@@ -185,7 +187,9 @@ class GpuLines {
   }
 
   void Stream(Sweep& sweep, const SweepPlan& plan, const Site& line) {
-    const int unroll = emitter_.is_fallback() ? 1 : kStreamUnroll;
+    const int fitting = MostGpuElements(emitter_.fusion()) / tiling_.lanes;
+    const int unroll =
+        emitter_.is_fallback() ? 1 : std::min(kStreamUnroll, fitting);
     const Expr rounds = CeilDiv(tiling_.steps, unroll);
     sweep.Loop(rounds, rounds, unroll, [&](const Expr& round) {
       std::vector<Site> sites;

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/schedule/emit/sweep.h"
+#include "compiler/schedule/gpu_lanes.h"
 #include "compiler/schedule/schedules.h"
 
 namespace kcall {
@@ -34,7 +35,7 @@ Grid ScheduleGpuLoop(KernelEmitter& emitter) {
   IndexEmitter& indices = emitter.indices();
   kernel::Builder& builder = emitter.builder();
 
-  int lanes = emitter.target().vector_bytes / StreamedWidth(fusion);
+  int lanes = ChooseGpuLanes(fusion, emitter.target());
   if (emitter.is_fallback() || Estimate(fusion.domain.elements) < kThreads) {
     lanes = 1;
   }

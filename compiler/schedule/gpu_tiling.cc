@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/schedule/emit/sweep.h"
+#include "compiler/schedule/gpu_lanes.h"
 #include "compiler/schedule/layout.h"
 
 namespace kcall {
@@ -45,7 +46,7 @@ class Tiler {
     tiling_.space = domain.lines();
     tiling_.chunk =
         domain.space ? domain.space->length : domain.chunking->chunk;
-    tiling_.lanes = target_.vector_bytes / width_;
+    tiling_.lanes = ChooseGpuLanes(fusion_, target_);
     units_ = tiling_.space.lines() *
              (domain.space ? Expr(1) : domain.chunking->chunks());
     if (domain.space) {
@@ -59,8 +60,8 @@ class Tiler {
     const int streams = std::max<int>(
         2, fusion_.AlignedInputs().size() + DivideUp(partial_bytes_, 4));
     usual_elements_ = std::max(kUsualElements / streams, 4);
-    most_elements_ = static_cast<int>(
-        emitter.Threshold(std::max(kMostElements / streams, 8)));
+    most_elements_ = static_cast<int>(emitter.Threshold(std::min(
+        std::max(kMostElements / streams, 8), MostGpuElements(fusion_))));
     revisits_ = RevisitsLine(PlanSweeps(fusion_, true));
   }
 

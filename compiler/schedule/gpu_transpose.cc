@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/schedule/emit/sweep.h"
+#include "compiler/schedule/gpu_lanes.h"
 #include "compiler/schedule/schedules.h"
 #include "compiler/schedule/tiles.h"
 
@@ -77,9 +78,8 @@ class GpuTranspose {
 
  private:
   int ChooseLanes(const Expr& length) {
-    int lanes = std::min(
-        emitter_.target().vector_bytes / StreamedWidth(emitter_.fusion()),
-        kSide * kSide / kThreads);
+    int lanes = std::min(ChooseGpuLanes(emitter_.fusion(), emitter_.target()),
+                         kSide * kSide / kThreads);
     if (emitter_.is_fallback()) lanes = 1;
     while (!emitter_.AssumeMultiple(length, lanes)) lanes /= 2;
     return lanes;
@@ -100,7 +100,10 @@ class GpuTranspose {
       site.Restrict(tiles_.columns_left() - 1 - column);
       visit(site, row * kPitch + column);
     };
-    if (emitter_.is_fallback()) return indices.For(steps, step);
+    if (emitter_.is_fallback() ||
+        steps * lanes > MostGpuElements(emitter_.fusion())) {
+      return indices.For(steps, step);
+    }
     for (int number = 0; number < steps; ++number) step(number);
   }
 

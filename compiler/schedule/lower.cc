@@ -2,6 +2,7 @@
 
 #include "compiler/schedule/plan/planner.h"
 #include "compiler/schedule/plan/tables.h"
+#include "support/status.h"
 
 namespace kcall {
 namespace {
@@ -42,7 +43,8 @@ absl::StatusOr<Lowered> Lower(const Module& module,
   Tables tables(module.symbols, lowered.artifact);
   lowered.artifact.signature = Describe(module, tables);
   for (const Target& target : targets) {
-    PlannedProgram program = PlanProgram(module, target, options, tables, dump);
+    KCALL_ASSIGN_OR_RETURN(PlannedProgram program,
+                           PlanProgram(module, target, options, tables, dump));
     lowered.artifact.executables.push_back(
         {target.name, std::move(program.plan)});
     lowered.kernels.push_back(std::move(program.kernels));

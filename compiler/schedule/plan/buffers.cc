@@ -1,6 +1,9 @@
 #include "compiler/schedule/plan/buffers.h"
 
 #include <algorithm>
+#include <optional>
+
+#include "support/status.h"
 
 namespace kcall {
 namespace {
@@ -38,22 +41,27 @@ BufferId Buffers::Allocate(const Expr& bytes) {
       best = it;
     }
   }
-  Slot slot{workspace_bytes_, padded};
+  Slot slot{plan_.workspace_bytes, padded};
   if (best != free_.end()) {
     slot = *best;
     free_.erase(best);
   } else {
-    workspace_bytes_ = workspace_bytes_ + padded;
-    plan_.workspace_bytes = tables_.Size(workspace_bytes_);
+    const std::optional<SizeId> end = tables_.Sum(slot.offset, padded);
+    overflowed_ |= !end;
+    plan_.workspace_bytes = end.value_or(slot.offset);
   }
-  const BufferId id =
-      Add(Buffer::Kind::kWorkspace, tables_.Size(slot.offset), bytes);
+  const BufferId id = Add(Buffer::Kind::kWorkspace, slot.offset, bytes);
   taken_[id] = slot;
   return id;
 }
 
 void Buffers::Release(BufferId id) {
   free_.push_back(std::move(taken_.extract(id).mapped()));
+}
+
+absl::Status Buffers::CheckWorkspace() const {
+  if (!overflowed_) return absl::OkStatus();
+  return InvalidArgument("the program needs a workspace of over 2^63 bytes");
 }
 
 }  // namespace kcall

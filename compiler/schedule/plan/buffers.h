@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
 #include "compiler/schedule/plan/tables.h"
 
 namespace kcall {
@@ -22,9 +23,12 @@ class Buffers {
   BufferId Allocate(const Expr& bytes);
   void Release(BufferId id);
 
+  // Whether the workspace's size can be counted in 64 bits.
+  absl::Status CheckWorkspace() const;
+
  private:
   struct Slot {
-    Expr offset;
+    SizeId offset;
     Expr bytes;
   };
 
@@ -32,7 +36,7 @@ class Buffers {
 
   Tables& tables_;
   Plan& plan_;
-  Expr workspace_bytes_;
+  bool overflowed_ = false;
   absl::flat_hash_map<BufferId, Slot> taken_;
   std::vector<Slot> free_;
 };

@@ -14,6 +14,7 @@
 #include "compiler/schedule/plan/buffers.h"
 #include "compiler/schedule/plan/in_place.h"
 #include "compiler/schedule/variants.h"
+#include "support/status.h"
 
 namespace kcall {
 namespace {
@@ -43,6 +44,27 @@ std::optional<Value> InitialContents(const Node& node, int result) {
   return std::nullopt;
 }
 
+// Fusion keeps kernels within a GPU's limits, but cannot cut up one op.
+absl::Status CheckFits(const Fusion& fusion, const kernel::Kernel& kernel,
+                       const Target& target) {
+  if (!target.is_gpu()) return absl::OkStatus();
+  const Node& node = *fusion.stages.back().node;
+  const auto check = [&](int64_t count, int64_t limit, absl::string_view what) {
+    if (count <= limit) return absl::OkStatus();
+    return AtLocation(
+        node.location.get(),
+        Unimplemented("the kernel of this ", Name(node.op), " needs ", count,
+                      " ", what, ", and ", target.name, " allows ", limit));
+  };
+  // In OpenCL a buffer is a handle and an offset.
+  const int per_buffer = target.family == Target::Family::kSpirv ? 2 : 1;
+  const size_t buffers = fusion.inputs.size() + fusion.outputs.size();
+  KCALL_RETURN_IF_ERROR(check(per_buffer * buffers + kernel.size_count,
+                              target.max_parameters, "parameters"));
+  return check(kernel::SharedBytes(kernel), target.max_shared_bytes,
+               "bytes of shared memory");
+}
+
 // What the plans of all of a program's graphs share.
 struct Context {
   const Target& target;
@@ -53,6 +75,7 @@ struct Context {
   std::vector<kernel::Kernel>& kernels;
   std::vector<std::string>* fusion_dump;  // May be null.
   int launches = 0;
+  absl::Status status;  // The first error.
 
   // Gives the name to launch it by: the layers of a model share their code.
   std::string AddKernel(kernel::Kernel kernel) {
@@ -178,6 +201,7 @@ class GraphPlanner {
         context_.target, context_.options);
     launch.sizes = tables.Sizes(scheduled.sizes);
     for (auto& [kernel, assumptions, grid] : scheduled.variants) {
+      context_.status.Update(CheckFits(fusion, kernel, context_.target));
       const auto shared = static_cast<uint32_t>(kernel::SharedBytes(kernel));
       const bool dynamic = shared > kernel::kMaxStaticSharedBytes;
       launch.variants.push_back(
@@ -294,9 +318,10 @@ std::vector<Alias> InPlacePairs(const Module& module,
 
 }  // namespace
 
-PlannedProgram PlanProgram(const Module& module, const Target& target,
-                           const ScheduleOptions& options, Tables& tables,
-                           const Dumper& dump) {
+absl::StatusOr<PlannedProgram> PlanProgram(const Module& module,
+                                           const Target& target,
+                                           const ScheduleOptions& options,
+                                           Tables& tables, const Dumper& dump) {
   const Graph graph = SplitLargeOps(
       SplitLongScans(module.graph, target, options.threshold_divisor), target,
       options.threshold_divisor);
@@ -320,6 +345,8 @@ PlannedProgram PlanProgram(const Module& module, const Target& target,
   dump(target.name + ".fusions.txt", [&] {
     return absl::StrCat(ToString(graph), "\n", absl::StrJoin(fusions, "\n"));
   });
+  KCALL_RETURN_IF_ERROR(context.status);
+  KCALL_RETURN_IF_ERROR(context.buffers.CheckWorkspace());
   return program;
 }
 

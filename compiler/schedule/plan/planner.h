@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "compiler/dump.h"
 #include "compiler/kernel/kernel.h"
 #include "compiler/schedule/options.h"
@@ -20,9 +21,10 @@ struct PlannedProgram {
   std::vector<kernel::Kernel> kernels;
 };
 
-PlannedProgram PlanProgram(const Module& module, const Target& target,
-                           const ScheduleOptions& options, Tables& tables,
-                           const Dumper& dump);
+absl::StatusOr<PlannedProgram> PlanProgram(const Module& module,
+                                           const Target& target,
+                                           const ScheduleOptions& options,
+                                           Tables& tables, const Dumper& dump);
 
 }  // namespace kcall
 

@@ -56,6 +56,16 @@ std::vector<SizeId> Tables::Sizes(absl::Span<const Expr> exprs) {
   return ids;
 }
 
+std::optional<SizeId> Tables::Sum(SizeId size, const Expr& more) {
+  const SizeOp first = artifact_.sizes[size];
+  if (first.kind != Kind::kConstant) return Add(Kind::kAdd, size, Size(more));
+  int64_t constant;
+  if (__builtin_add_overflow(first.a, more.constant(), &constant)) {
+    return std::nullopt;
+  }
+  return Size(more + first.a);
+}
+
 int64_t Tables::Constant(const std::string& bytes) {
   std::string& all = artifact_.constants;
   const int64_t end =

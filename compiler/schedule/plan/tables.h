@@ -3,6 +3,7 @@
 #ifndef KCALL_COMPILER_SCHEDULE_PLAN_TABLES_H_
 #define KCALL_COMPILER_SCHEDULE_PLAN_TABLES_H_
 
+#include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -19,6 +20,8 @@ class Tables {
 
   SizeId Size(const Expr& e);
   std::vector<SizeId> Sizes(absl::Span<const Expr> exprs);
+  // Adds one entry, however many terms `size` has. Nothing if it overflows.
+  std::optional<SizeId> Sum(SizeId size, const Expr& more);
 
   // The offset of these bytes among the constants.
   int64_t Constant(const std::string& bytes);
