@@ -1,13 +1,3 @@
-# MLIR's own CMake targets would bring in the shared libLLVM.
-add_library(kcall_mlir_parser INTERFACE)
-foreach(part AsmParser FuncDialect CallInterfaces ControlFlowInterfaces
-             FunctionInterfaces SideEffectInterfaces IR Support)
-  target_link_libraries(kcall_mlir_parser INTERFACE
-    ${LLVM_LIBRARY_DIR}/libMLIR${part}.a)
-endforeach()
-target_link_libraries(kcall_mlir_parser INTERFACE
-  kcall_llvm_headers LLVMSupport)
-
 kcall_library(kcall_import
   SOURCES
     bytecode_entries.cc
