@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from kit import steps
+from kit.machine import Machine
 from kit.steps import JUNIT, Runner, Status, Step
 
 ROOT = Path(__file__).parents[2]
@@ -72,6 +73,19 @@ def test_the_deadline_interrupts_and_then_kills(run):
     assert time.monotonic() - start < 50
     assert {outcome.status for outcome in outcomes.values()} == {Status.TIMED_OUT}
     assert (outcomes["reports"].output, outcomes["late"].detail) == ("so far\n", "no time was left to start it")
+
+
+def test_only_the_spare_libraries_that_are_missing_are_used(tmp_path):
+    def link(path, *libraries):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        options = ["-shared", f"-Wl,-soname,{path.name},--no-as-needed", "-o", path]
+        subprocess.run(["cc", *options, *libraries, "-x", "c", os.devnull], check=True)
+        return path
+
+    folder = tmp_path / "build/lib"
+    library = link(folder / "libuser.so.0", link(folder / "spare/librare.so.1"), link(folder / "spare/libm.so.6"))
+    assert Machine(tmp_path / "build", tmp_path).cannot_load(library) is None
+    assert [path.name for path in (tmp_path / "lib").iterdir()] == ["librare.so.1"]
 
 
 @pytest.fixture(scope="module")

@@ -57,7 +57,7 @@ class Machine:
     def _use_spare_libraries(self, build: Path) -> None:
         """Only for those that are missing or too old: JAX and PyTorch may need the machine's newer ones."""
         self._libraries.mkdir()
-        binaries = map(str, [*build.glob("lib/*.so"), *build.glob("test_bin/*")])
+        binaries = map(str, [*build.glob("lib/*.so*"), *build.glob("test_bin/*")])
         complaints = [line for line in self._output("ldd", *binaries).splitlines() if "not found" in line]
         for spare in build.glob("lib/spare/*"):
             if any(spare.name in line.partition("not found")[0] for line in complaints):
