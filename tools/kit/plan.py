@@ -42,6 +42,7 @@ def checks(machine: Machine, root: Path, *, rehearse: bool) -> list[Step]:
         _extension(machine, root),
         pytest("numerics", "mpmath", "-k", on_gpu, "tests/compiler/kernel", "tests/compiler/passes"),
         pytest("schedules", "jax", "-k", on_gpu, "tests/compiler/programs"),
+        pytest("stock_kernels", "jax", "-k", "cuda", "tests/kernels"),
         *[pytest(name, module, f"tools/kit/checks/test_{name}.py") for name, module in _LIBRARIES.items()],
         gtest("random_programs", "random_programs_test", "*.Cuda/*"),
         gtest("driver_and_ptx", "sim_conformance_test"),
