@@ -15,9 +15,9 @@ def project(tmp_path):
 @pytest.fixture(scope="session")
 def clone(tmp_path_factory):
     """The last commit, with the checkout's dependencies. ccache serves build folders that are directly in it."""
-    from installed import ROOT, run
+    from installed import ODD, ROOT, run
 
-    folder = tmp_path_factory.mktemp("clone")
+    folder = tmp_path_factory.mktemp("clone") / ODD
     run("git", "clone", "--quiet", ROOT, folder)
     (folder / ".deps").symlink_to((ROOT / ".deps").resolve())
     yield folder

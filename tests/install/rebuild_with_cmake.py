@@ -13,7 +13,8 @@ def cmake(*arguments, **options):
 
 
 def cached(build):
-    return dict(re.findall(r"^([\w-]+):\w+=(.*)$", (build / "CMakeCache.txt").read_text(), re.MULTILINE))
+    text = (build / "CMakeCache.txt").read_text().replace(str(build), "")
+    return dict(re.findall(r"^([\w-]+):\w+=(.*)$", text, re.MULTILINE))
 
 
 @pytest.fixture(scope="module")
@@ -60,9 +61,11 @@ def test_the_runtime_lacks_the_compiler(runtime, project):
 def test_as_a_subdirectory(clone, project):
     installed.manual_section("Using it from CMake", project)
     file = project / "CMakeLists.txt"
-    file.write_text(re.sub("find_package.*", f"add_subdirectory({clone} kcall EXCLUDE_FROM_ALL)", file.read_text()))
+    file.write_text(re.sub("find_package.*", f'add_subdirectory("{clone}" kcall EXCLUDE_FROM_ALL)', file.read_text()))
     build = clone / "build-parent"
-    cmake("-S", project, "-B", build, "-DCMAKE_BUILD_TYPE=Release")
+    # Every other build here links with lld, which forgives any order of archives.
+    linker = [f"-DCMAKE_{kind}_LINKER_FLAGS=-fuse-ld=bfd" for kind in ("EXE", "SHARED")]
+    cmake("-S", project, "-B", build, "-DCMAKE_BUILD_TYPE=Release", *linker)
     cmake("--build", build)
     assert run(build / "app") == "-2.000\n"
 
@@ -76,24 +79,27 @@ def test_a_subdirectory_leaves_its_parent_alone(clone, project):
         return cached(project / name), commands
 
     settings_alone, commands_alone = configure("alone", "")
-    settings, commands = configure("with", f"add_subdirectory({clone} kcall)")
+    settings, commands = configure("with", f'add_subdirectory("{clone}" kcall)')
     assert commands == commands_alone
     changed = {name for name in settings if settings[name] != settings_alone.get(name)}
-    bookkeeping = {"CMAKE_CACHEFILE_DIR", "CMAKE_HAVE_LIBC_PTHREAD", "CMAKE_NUMBER_OF_MAKEFILES"}
+    bookkeeping = {"CMAKE_HAVE_LIBC_PTHREAD", "CMAKE_NUMBER_OF_MAKEFILES"}
     assert {name for name in changed if name.startswith(("CMAKE_", "BUILD_"))} <= bookkeeping
     cmake("--install", project / "with", DESTDIR=project / "installed")
     assert not (project / "installed").exists()
 
 
 @pytest.mark.parametrize(
-    ("option", "advice"),
+    ("options", "advice"),
     [
         ("-DCMAKE_DISABLE_FIND_PACKAGE_LLVM=ON", "Install Debian's llvm-22-dev, libmlir-22-dev and libzstd-dev"),
         ("-DCMAKE_DISABLE_FIND_PACKAGE_ZLIB=ON", "Install Debian's zlib1g-dev"),
         ("-DKCALL_DEPS_DIR=nowhere", "kcall needs dlpack/dlpack.h of version 1. Run third_party/fetch"),
+        ("-Dabsl_ROOT=nowhere -DCMAKE_DISABLE_FIND_PACKAGE_absl=ON", "kcall needs Abseil. With apt, run"),
     ],
 )
-def test_a_missing_prerequisite_is_named(clone, project, option, advice):
+def test_a_missing_prerequisite_is_named(clone, project, options, advice):
     old_dlpack = write(project, {"include/dlpack/dlpack.h": "#define DLPACK_VERSION 60\n"})
-    said = cmake("-S", clone, "-B", project / "build", f"-DCMAKE_PREFIX_PATH={old_dlpack}", option, fails=True)
+    said = cmake(
+        "-S", clone, "-B", project / "build", f"-DCMAKE_PREFIX_PATH={old_dlpack}", *options.split(), fails=True
+    )
     assert advice in unwrapped(said)

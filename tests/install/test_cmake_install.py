@@ -183,3 +183,4 @@ def test_a_wheel_has_the_version_and_the_pins_of_other_builds(file):
     settings = tomllib.loads((ROOT / file).read_text())
     assert set(map(normal, settings["build-system"]["requires"])) <= set(map(normal, lines))
     assert settings["project"]["version"] == VERSION
+    assert all(name.endswith(f"=={VERSION}") for name in settings["project"]["dependencies"] if "kcall" in name)
