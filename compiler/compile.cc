@@ -90,6 +90,7 @@ absl::StatusOr<std::string> FindOrCompile(absl::string_view source,
 absl::StatusOr<Artifact> Compile(absl::string_view source,
                                  const CompileOptions& options) {
   return OnCompilerThread<Artifact>([&]() -> absl::StatusOr<Artifact> {
+    InitializeLlvm();
     KCALL_ASSIGN_OR_RETURN(Module module, Import(source, options.import));
     return RunPipeline(std::move(module), options);
   });

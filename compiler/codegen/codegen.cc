@@ -57,7 +57,7 @@ void ThrowFatalError(void*, const char* reason, bool) {
 
 void ThrowBadAlloc(void*, const char*, bool) { throw std::bad_alloc(); }
 
-void InitializeLlvm() {
+void InitializeOnce() {
 #define KCALL_INITIALIZE(name)        \
   LLVMInitialize##name##TargetInfo(); \
   LLVMInitialize##name##Target();     \
@@ -85,8 +85,7 @@ Backend BackendFor(const Target& target) {
 }
 
 std::unique_ptr<llvm::TargetMachine> NewMachine(const Backend& backend) {
-  static std::once_flag once;
-  std::call_once(once, InitializeLlvm);
+  InitializeLlvm();
   const llvm::Triple triple(backend.triple);
   // When it optimises, LLVM 22's SPIR-V back end writes invalid modules.
   const auto level = triple.isSPIRV() ? llvm::CodeGenOptLevel::None
@@ -169,6 +168,11 @@ class Generator {
 };
 
 }  // namespace
+
+void InitializeLlvm() {
+  static std::once_flag once;
+  std::call_once(once, InitializeOnce);
+}
 
 absl::StatusOr<Blob> GenerateCode(absl::Span<const kernel::Kernel> kernels,
                                   const Target& target, bool fast_math,

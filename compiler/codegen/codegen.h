@@ -1,4 +1,4 @@
-// From the loop IR to a target's code. This folder is the only user of LLVM.
+// From the loop IR to a target's code.
 
 #ifndef KCALL_COMPILER_CODEGEN_CODEGEN_H_
 #define KCALL_COMPILER_CODEGEN_CODEGEN_H_
@@ -11,6 +11,10 @@
 #include "runtime/artifact/artifact.h"
 
 namespace kcall {
+
+// From here on, LLVM and MLIR throw std::bad_alloc where they would abort for
+// want of memory. GenerateCode calls it too.
+void InitializeLlvm();
 
 // An ELF object, PTX or SPIR-V, with an entry point for each kernel. Only
 // `fast_math` lets operations be contracted or approximated. Thread-safe.

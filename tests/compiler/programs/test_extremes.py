@@ -148,9 +148,9 @@ def nested_branches(depth):
 def kcompile(tmp_path):
     """Gives what it printed. The cap on processor time is there to end a hang, and is far above any case's need."""
 
-    def kcompile(source, target, status=0, output="op.kx", megabytes=2048):
+    def kcompile(source, target, status=0, output="op.kx", options=(), megabytes=2048):
         limits = ["prlimit", f"--as={megabytes << 20}", "--cpu=60"]
-        command = [*limits, "kcompile", "-", "-o", tmp_path / output, "--target", target]
+        command = [*limits, "kcompile", "-", "-o", tmp_path / output, "--target", target, *options]
         done = subprocess.run(command, input=source, capture_output=True, text=True)
         assert done.returncode == status, done.stderr
         return done.stderr
@@ -159,18 +159,18 @@ def kcompile(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("source", "target", "most_kilobytes"),
+    ("source", "target"),
     [
-        (shuffles(12), "x86-64-v3", 2000),
-        (tiles(14), "x86-64-v3", 2000),
-        (chain("stablehlo.multiply", 1400, tensor(512, 1001, element="f8E5M2"), arity=2), "x86-64-v3", 2000),
-        (chain("stablehlo.sine", 45, tensor(512, 8192, element="f16")), "sm_90", 2000),
+        (shuffles(12), "x86-64-v3"),
+        (tiles(14), "x86-64-v3"),
+        (chain("stablehlo.multiply", 1400, tensor(512, 1001, element="f8E5M2"), arity=2), "x86-64-v3"),
+        (chain("stablehlo.sine", 45, tensor(512, 8192, element="f16")), "sm_90"),
     ],
     ids=["shuffles", "tiles", "emulated floats", "costly vectors"],
 )
-def test_code_stays_small(kcompile, tmp_path, source, target, most_kilobytes):
-    kcompile(source, target, output="op.ll")
-    assert (tmp_path / "op.ll").stat().st_size < most_kilobytes * 1000
+def test_code_stays_small(kcompile, tmp_path, source, target):
+    kcompile(source, target, output="op.ll", options=["--dump", tmp_path])
+    assert max(path.stat().st_size for path in tmp_path.glob("*.ll")) < 2_000_000
 
 
 def test_one_kernel_takes_on_few_sums(kcompile, tmp_path):
@@ -202,7 +202,7 @@ def test_a_limit_is_named(kcompile, source, target, message):
 
 def test_running_out_of_memory_is_an_error(kcompile):
     source = chain("stablehlo.power", 4000, tensor(3, element="complex<f32>"), arity=2)
-    assert "out of memory" in kcompile(source, "cpu", status=1, megabytes=200)
+    assert "the compiler ran out of memory" in kcompile(source, "cpu", status=1, megabytes=200)
 
 
 def test_the_caller_needs_little_stack():

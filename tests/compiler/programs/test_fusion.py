@@ -79,3 +79,19 @@ def test_a_row_gives_the_same_bits_in_any_batch(main_machine, rng, shape, length
     for part in (slice(0, 1), slice(-1, None), slice(1, 3)):
         for alone, among_others in zip(bits(x[part]), together, strict=True):
             assert_array_equal(alone, among_others[part])
+
+
+@pytest.mark.parametrize("shape", [(40, 48), (2, 9000)])
+def test_costly_kernels_are_right_with_few_elements_in_a_thread(run, rng, shape):
+    def scramble(x):
+        for step in range(50):
+            x = (x * np.uint32(77) + np.uint32(1)) % np.uint32(60_013 + step)
+        return x
+
+    def centre(x):
+        y = scramble(x)
+        return y.max(1, keepdims=True) - y
+
+    x = rng.integers(0, 60_000, shape, dtype=np.uint32)
+    for function in (centre, lambda x: scramble(x.T)):
+        assert_array_equal(run(function, x), function(x))
