@@ -1,5 +1,6 @@
 #include "tools/command_line.h"
 
+#include <csignal>
 #include <cstdio>
 #include <exception>
 #include <new>
@@ -10,22 +11,31 @@
 namespace kcall {
 namespace {
 
-constexpr int kVersion = 1;
+constexpr int kArgument = 1;  // What getopt_long gives for one.
+constexpr int kVersion = 2;
 
 absl::StatusOr<CommandLine> Split(const Tool& tool, int argc, char** argv) {
   std::vector<option> options = tool.options;
   options.insert(options.end(), {{"help", no_argument, nullptr, 'h'},
                                  {"version", no_argument, nullptr, kVersion},
                                  {}});
-  const std::string letters = absl::StrCat(":h", tool.short_options);
+  // With the dash, words are read in order, so `word` is the one at fault.
+  const std::string letters = absl::StrCat("-:h", tool.short_options);
   CommandLine line;
-  for (int c; (c = getopt_long(argc, argv, letters.c_str(), options.data(),
-                               nullptr)) != -1;) {
-    if (c == ':') return InvalidArgument(argv[optind - 1], " needs a value");
-    if (c == '?') return InvalidArgument("unknown option ", argv[optind - 1]);
-    line.options.emplace_back(c, optarg ? optarg : "");
+  for (;;) {
+    const char* word = argv[optind];
+    const int c =
+        getopt_long(argc, argv, letters.c_str(), options.data(), nullptr);
+    if (c == -1) break;
+    if (c == ':') return InvalidArgument(word, " needs a value");
+    if (c == '?') return InvalidArgument("unknown option ", word);
+    if (c == kArgument) {
+      line.arguments.emplace_back(optarg);
+    } else {
+      line.options.emplace_back(c, optarg ? optarg : "");
+    }
   }
-  line.arguments.assign(argv + optind, argv + argc);
+  line.arguments.insert(line.arguments.end(), argv + optind, argv + argc);
   return line;
 }
 
@@ -82,6 +92,8 @@ int RunTool(const Tool& tool, int argc, char** argv,
     std::fprintf(stderr, "%s\nTry %s --help.\n", usage.c_str(), tool.name);
     return 2;
   }
+  // A limit on file size then fails the write, which cleans up after itself.
+  std::signal(SIGXFSZ, SIG_IGN);
   const absl::Status status = RunCatching(run);
   if (!status.ok()) Report(tool, status);
   return status.ok() ? 0 : 1;

@@ -12,6 +12,7 @@
 
 #include "absl/strings/match.h"
 #include "compiler/compile.h"
+#include "compiler/import/limits.h"
 #include "compiler/package.h"
 #include "kcall/kcall.h"
 #include "runtime/artifact/targets.h"
@@ -120,8 +121,9 @@ class Stages {
 
   void Add(absl::string_view name, absl::string_view text) {
     const std::lock_guard lock(mutex_);
-    if (name == command_.options.targets[0].name + ".ll")
+    if (name == command_.options.targets[0].name + ".ll") {
       llvm_ir_ = std::string(text);
+    }
     if (command_.dump_folder.empty()) return;
     std::error_code reported_by_the_write;
     std::filesystem::create_directories(command_.dump_folder,
@@ -141,10 +143,11 @@ class Stages {
 };
 
 absl::Status Run(Command& command) {
-  KCALL_ASSIGN_OR_RETURN(const std::string source,
-                         command.input == "-"
-                             ? ReadDescriptor(STDIN_FILENO, "standard input")
-                             : ReadFile(command.input));
+  KCALL_ASSIGN_OR_RETURN(
+      const std::string source,
+      command.input == "-"
+          ? ReadDescriptor(STDIN_FILENO, "standard input", kMaxSourceBytes)
+          : ReadFile(command.input, kMaxSourceBytes));
   Stages stages(command);
   if (!command.kind || !command.dump_folder.empty()) {
     command.options.dump.sink = std::bind_front(&Stages::Add, &stages);
