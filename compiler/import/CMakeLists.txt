@@ -9,10 +9,13 @@ kcall_library(kcall_import
     custom_calls.cc
     import.cc
     mlir_dialects.cc
+    other_formats.cc
+    printable.cc
     reduction_ops.cc
     scope.cc
     site.cc
     size_evaluator.cc
+    size_overflow.cc
     symbols.cc
     syntax.cc
     tensor_ops.cc

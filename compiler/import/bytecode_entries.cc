@@ -4,8 +4,8 @@
 #include <memory>
 #include <utility>
 
-#include "absl/strings/escaping.h"
 #include "compiler/import/limits.h"
+#include "compiler/import/printable.h"
 #include "support/status.h"
 
 namespace kcall::bytecode {
@@ -117,7 +117,7 @@ TypePtr NamedType(absl::string_view name) {
   for (int i = 0; i < kDTypeCount; ++i) {
     if (kDTypes[i].name == name) return TensorOf(static_cast<DType>(i));
   }
-  return UnsupportedType(absl::CHexEscape(name.substr(0, 100)));
+  return UnsupportedType(Printable(name));
 }
 
 AttrPtr Other() { return std::make_shared<syntax::Attr>(); }
@@ -190,7 +190,7 @@ TypePtr Entries::DecodeType(const Encoded& entry) {
   if (entry.dialect == "stablehlo" && in.Unsigned() == 0) {
     return syntax::TupleOf({});
   }
-  return NamedType(absl::StrCat("!", entry.dialect.substr(0, 100)));
+  return NamedType("!" + Printable(entry.dialect));
 }
 
 TypePtr Entries::DecodeVhloType(Cursor& in) {
@@ -256,8 +256,9 @@ TypePtr Entries::ReadTensorType(Cursor& in) {
 TypePtr Entries::ReadComplexType(Cursor& in) {
   const TypePtr part = Type(in.Unsigned());
   if (part->tensor == TensorType{DType::kF32, {}}) return TensorOf(DType::kC64);
-  if (part->tensor == TensorType{DType::kF64, {}})
+  if (part->tensor == TensorType{DType::kF64, {}}) {
     return TensorOf(DType::kC128);
+  }
   return UnsupportedType("complex numbers of other than f32 or f64");
 }
 
@@ -383,13 +384,14 @@ Entries::Place Entries::Locate(uint64_t index) {
   Place place;
   for (int step = 0; step < kMaxLocationSteps; ++step) {
     const Encoded* entry = Cursor("", errors_).Entry(file_.attributes, index);
-    if (entry == nullptr || entry->is_text || entry->dialect != "builtin")
+    if (entry == nullptr || entry->is_text || entry->dialect != "builtin") {
       break;
+    }
     Cursor in(entry->bytes, errors_);
     switch (const auto code = static_cast<BuiltinAttr>(in.Unsigned())) {
       case BuiltinAttr::kNamed: {
         const AttrPtr name = Attr(in.Unsigned());
-        if (step == 0) place.name = std::string(syntax::Shortened(name->bytes));
+        if (step == 0) place.name = Printable(name->bytes);
         break;
       }
       case BuiltinAttr::kCallSite:

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "compiler/import/limits.h"
 #include "support/status.h"
 
 namespace kcall::bytecode {
@@ -112,7 +113,7 @@ void ReadEntries(Cursor sizes, Cursor data,
 
 }  // namespace
 
-Errors::Errors(size_t file_size) : allowance_(64 * file_size + (1 << 26)) {}
+Errors::Errors(size_t file_size) : allowance_(MaxExpansion(file_size)) {}
 
 void Errors::Corrupt(absl::string_view what) {
   if (ok()) status_ = InvalidArgument("corrupt bytecode: ", what);

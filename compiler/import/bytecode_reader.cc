@@ -4,12 +4,12 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "compiler/import/bytecode_entries.h"
 #include "compiler/import/bytecode_file.h"
 #include "compiler/import/limits.h"
+#include "compiler/import/printable.h"
 #include "support/status.h"
 
 namespace kcall {
@@ -91,13 +91,12 @@ enum Part : uint8_t {
 // The name that the op has in text.
 std::string TextName(const bytecode::OpName& op) {
   absl::string_view dialect = op.dialect;
-  absl::string_view name = op.name;
+  absl::string_view name = op.name.substr(0, kMaxNameBytes);
   if (dialect == "vhlo") {
     name = name.substr(0, name.rfind("_v"));
     dialect = name == "func" || name == "call" ? "func" : "stablehlo";
   }
-  return absl::CHexEscape(
-      absl::StrCat(syntax::Shortened(dialect), ".", syntax::Shortened(name)));
+  return absl::StrCat(Printable(dialect), ".", Printable(name));
 }
 
 // The order of each value's uses means nothing to kcall.
@@ -123,8 +122,7 @@ class OpReader {
     Cursor in(file_.ops, errors_);
     Numbering numbering;
     syntax::Block top = ReadBlock(in, numbering);
-    const Location start{file_name_, 1, 1};
-    KCALL_RETURN_IF_ERROR(AtLocation(&start, errors_.status()));
+    KCALL_RETURN_IF_ERROR(ErrorAt({file_name_, 1, 1}, errors_.status()));
     return top;
   }
 
@@ -161,6 +159,10 @@ class OpReader {
   }
 
   syntax::Op ReadOp(Cursor& in, Numbering& numbering) {
+    if (++ops_ > kMaxOps) {
+      errors_.Fail(
+          InvalidArgument("the module has more than ", kMaxOps, " ops"));
+    }
     const int offset = static_cast<int>(in.position() - source_.data());
     const bytecode::OpName* name = in.Entry(file_.op_names, in.Unsigned());
     if (name == nullptr) return {};
@@ -250,6 +252,7 @@ class OpReader {
   bytecode::Errors errors_;
   bytecode::File file_;
   bytecode::Entries entries_;
+  int ops_ = 0;
   int next_id_ = 0;
   int depth_ = 0;
 };

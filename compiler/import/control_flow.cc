@@ -96,8 +96,8 @@ Result RunLoopRegion(OpSite& site, const syntax::Block& block,
                      const std::vector<bool>& is_state, Scope& scope) {
   Values arguments = site.operands;
   for (size_t i = 0; i < arguments.size(); ++i) {
-    if (is_state[i])
-      arguments[i] = scope.builder().Parameter(arguments[i].type());
+    if (!is_state[i]) continue;
+    arguments[i] = scope.builder().Parameter(arguments[i].type());
   }
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (!is_state[i]) arguments[i] = scope.Reach(arguments[i], site.scope);

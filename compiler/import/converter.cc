@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "compiler/import/limits.h"
+#include "compiler/import/printable.h"
 #include "compiler/import/site.h"
 #include "support/status.h"
 
@@ -80,7 +81,7 @@ void Converter::NameSizes(const syntax::Op& function, Values& arguments,
     argument =
         scope.builder().Add(Op::kSize, {}, argument.type(), SizeAttrs{size});
     if (calls_.size() <= 2) {
-      findings_.namings.push_back({std::string(name), size});
+      findings_.namings.push_back({Printable(name), size});
     }
   }
 }
@@ -97,6 +98,11 @@ absl::StatusOr<Values> Converter::RunBlock(const syntax::Block& block,
   const std::shared_ptr<const Location> around = location_;
   KCALL_RETURN_IF_ERROR(Bind(block.arguments, arguments, frame, scope));
   KCALL_ASSIGN_OR_RETURN(Values results, RunOps(block, frame, scope));
+  // MLIR lets a value be used outside its region, if the use is written first.
+  for (const syntax::Definition& own : block.arguments) frame.erase(own.id);
+  for (const syntax::Op& op : block.ops) {
+    for (const syntax::Definition& own : op.results) frame.erase(own.id);
+  }
   --depth_;
   location_ = around;
   scope.builder().set_location(around);
@@ -145,7 +151,8 @@ absl::Status Converter::Run(const syntax::Op& op, Frame& frame, Scope& scope) {
 
 absl::StatusOr<Values> Converter::Fetch(const syntax::Op& op,
                                         const Frame& frame, Scope& scope) {
-  KCALL_RETURN_IF_ERROR(Spend(kOperandsPerOp + op.attributes.items.size()));
+  ++ops_;
+  KCALL_RETURN_IF_ERROR(Spend(op.attributes.items.size()));
   Values values;
   for (int id : op.operands) {
     const auto found = frame.find(id);
@@ -237,10 +244,15 @@ absl::StatusOr<Value> Converter::Conform(Value value, TensorType type,
 }
 
 absl::Status Converter::Spend(int64_t operands) {
-  spent_ += operands;
-  if (spent_ <= kMaxOps * kOperandsPerOp) return absl::OkStatus();
-  return InvalidArgument("the module has more than about ", kMaxOps,
-                         " ops once its calls are inlined");
+  operands_ += operands;
+  if (!is_spent()) return absl::OkStatus();
+  return InvalidArgument(
+      "the module has more than ", kMaxOps, " ops once its calls are inlined",
+      ops_ > kMaxOps ? "" : ", counting each large one as several");
+}
+
+bool Converter::is_spent() const {
+  return ops_ > kMaxOps || operands_ > kMaxOps * kOperandsPerOp;
 }
 
 }  // namespace kcall

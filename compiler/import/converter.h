@@ -58,6 +58,7 @@ class Converter {
   absl::StatusOr<Value> Conform(Value value, TensorType type, Scope& scope);
   // Counts work towards the limit on a module's size, in operands.
   absl::Status Spend(int64_t operands);
+  bool is_spent() const;
 
   // Blames what follows on `op`, which was reached from `around`.
   void MoveTo(const syntax::Op& op, Scope& scope,
@@ -82,7 +83,8 @@ class Converter {
   const Functions& functions_;
   std::vector<const syntax::Op*> calls_;
   int depth_ = 0;
-  int64_t spent_ = 0;
+  int64_t ops_ = 0;
+  int64_t operands_ = 0;
   Findings findings_;
   std::shared_ptr<const Location> location_;
 };

@@ -6,6 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "compiler/import/printable.h"
 #include "compiler/import/site.h"
 #include "support/status.h"
 
@@ -52,8 +53,9 @@ absl::Status Assert(OpSite& site, Value predicate, int depth = 0) {
           comparison == Comparison::kGt || comparison == Comparison::kLt;
       requirement.left = evaluate(predicate->operands[greater]) + int{strict};
       requirement.right = evaluate(predicate->operands[!greater]);
-      if (comparison == Comparison::kEq)
+      if (comparison == Comparison::kEq) {
         requirement.relation = Relation::kEqual;
+      }
     }
   }
   if (requirement.left.has_variables() || requirement.right.has_variables()) {
@@ -72,13 +74,22 @@ Result AssertShapes(OpSite& site) {
   return Values();
 }
 
+// Handlers and their attributes are found by C strings, so these names cannot
+// be respelled as others are.
+absl::Status CheckName(absl::string_view what, absl::string_view name) {
+  if (name.size() <= kMaxNameBytes && Printable(name) == name) return {};
+  return InvalidArgument("the name of ", what, " must be at most ",
+                         kMaxNameBytes, " bytes of printable UTF-8, not ",
+                         Printable(name));
+}
+
 // The elements of a tensor, or of a list of scalars of one type.
 absl::StatusOr<Attribute> ToArray(const syntax::Attr& attr, std::string name) {
   Attribute array{std::move(name), Attribute::Kind::kArray, DType::kI64};
   if (attr.kind == Kind::kTensor) {
     const int64_t size = attr.type->tensor->bytes().constant();
     if (size > kMaxAttributeBytes) {
-      return InvalidArgument("the attribute ", array.name, " is too large");
+      return InvalidArgument("the attribute ", array.name, " is over 256 MiB");
     }
     array.dtype = attr.type->tensor->dtype;
     while (array.bytes.size() < size) array.bytes += attr.bytes;
@@ -99,6 +110,7 @@ absl::StatusOr<Attribute> ToArray(const syntax::Attr& attr, std::string name) {
 
 absl::Status AddAttribute(OpSite& site, const syntax::Attr& attr,
                           const std::string& name, std::vector<Attribute>& to) {
+  KCALL_RETURN_IF_ERROR(CheckName("an attribute", name));
   if (attr.kind == Kind::kDictionary) {
     const std::string prefix = name.empty() ? "" : name + ".";
     for (size_t i = 0; i < attr.items.size(); ++i) {
@@ -214,6 +226,7 @@ absl::Status TakeShapeOperands(OpSite& site) {
 }
 
 Result CallHandler(OpSite& site, absl::string_view target) {
+  KCALL_RETURN_IF_ERROR(CheckName("a custom call", target));
   KCALL_RETURN_IF_ERROR(CheckLayouts(site.op));
   const syntax::Attr* called = site.op.attributes.Find("called_computations");
   if (called != nullptr && !called->items.empty()) {

@@ -9,6 +9,8 @@
 #include "compiler/import/bytecode_reader.h"
 #include "compiler/import/converter.h"
 #include "compiler/import/limits.h"
+#include "compiler/import/printable.h"
+#include "compiler/import/size_overflow.h"
 #include "compiler/import/text_reader.h"
 #include "support/status.h"
 
@@ -19,7 +21,7 @@ namespace {
 constexpr int kMaxRounds = 16;
 
 absl::Status At(const syntax::Op& op, const absl::Status& status) {
-  return AtLocation(op.location.get(), status);
+  return ErrorAt(*op.location, status);
 }
 
 absl::Status CheckOneDevice(const syntax::Op& module) {
@@ -27,8 +29,8 @@ absl::Status CheckOneDevice(const syntax::Op& module) {
     const int64_t devices = module.attributes.FindInteger(name).value_or(1);
     if (devices <= 1) continue;
     return Unimplemented("the module is for ", devices,
-                         " devices, and kcall "
-                         "compiles for one; kcall.jax.op works under sharding");
+                         " devices, and kcall compiles for one; kcall.jax.op "
+                         "works under sharding");
   }
   return absl::OkStatus();
 }
@@ -54,7 +56,7 @@ absl::StatusOr<Functions> FindFunctions(const syntax::Block& body) {
 }
 
 absl::StatusOr<const syntax::Op*> FindEntry(const Functions& functions,
-                                            const std::string& wanted) {
+                                            absl::string_view wanted) {
   if (functions.empty()) return InvalidArgument("there is no function here");
   const auto found = functions.find(wanted.empty() ? "main" : wanted);
   if (found != functions.end()) return found->second;
@@ -115,9 +117,15 @@ class EntryConverter {
       Converter converter(functions_);
       // A failure may be for want of what this very round has learnt.
       const absl::Status status = Convert(converter, symbols.operands());
-      if (round < kMaxRounds && symbols.Learn(converter.findings())) continue;
-      KCALL_RETURN_IF_ERROR(AtLocation(converter.location().get(), status));
-      symbols.Describe(converter.findings().requirements, module_);
+      if (round < kMaxRounds && !converter.is_spent() &&
+          symbols.Learn(converter.findings())) {
+        continue;
+      }
+      KCALL_RETURN_IF_ERROR(ErrorAt(*converter.location(), status));
+      std::vector<Requirement>& requirements =
+          converter.findings().requirements;
+      RequireConvertedSizesToFit(module_.graph, requirements);
+      symbols.Describe(requirements, module_);
       DescribeResults();
       return std::move(module_);
     }
@@ -184,7 +192,7 @@ class EntryConverter {
     };
     for (size_t i = 0; i < starts.size(); ++i) {
       if (!is_tensor(i)) continue;
-      module_.results[starts[i]].name = std::string(
+      module_.results[starts[i]].name = Printable(
           PortAttributes(entry_, "res_attrs", i).FindString("jax.result_info"));
     }
     std::vector<bool> taken(module_.results.size());
@@ -215,7 +223,7 @@ absl::StatusOr<Module> Import(absl::string_view source,
                               const ImportOptions& options) {
   const Location start{options.file_name, 1, 1};
   if (source.size() > kMaxSourceBytes) {
-    return AtLocation(&start, InvalidArgument("the module is over 1 GiB"));
+    return ErrorAt(start, InvalidArgument("the module is over 1 GiB"));
   }
   KCALL_ASSIGN_OR_RETURN(const syntax::Block top,
                          IsBytecode(source)
@@ -232,14 +240,13 @@ absl::StatusOr<Module> Import(absl::string_view source,
   }
   KCALL_ASSIGN_OR_RETURN(const Functions functions, FindFunctions(*body));
   const absl::StatusOr<const syntax::Op*> entry =
-      FindEntry(functions, options.entry);
-  if (!entry.ok()) return AtLocation(&start, entry.status());
+      FindEntry(functions, absl::StripPrefix(options.entry, "@"));
+  if (!entry.ok()) return ErrorAt(start, entry.status());
   KCALL_ASSIGN_OR_RETURN(Module module,
                          EntryConverter(functions, **entry).Run());
   const absl::string_view function =
       (*entry)->attributes.FindString("sym_name");
-  module.name =
-      std::string(name.empty() || function != "main" ? function : name);
+  module.name = Printable(name.empty() || function != "main" ? function : name);
   return module;
 }
 

@@ -62,27 +62,33 @@ bool SkipToken(AsmParser& p) {
          Parsed(p.parseOptionalSymbolName(symbol)) ||
          Parsed(p.parseOptionalComma()) || Parsed(p.parseOptionalEqual()) ||
          Parsed(p.parseOptionalColon()) || Parsed(p.parseOptionalQuestion()) ||
-         Parsed(p.parseOptionalLSquare()) || Parsed(p.parseOptionalRSquare()) ||
-         Parsed(p.parseOptionalLBrace()) || Parsed(p.parseOptionalRBrace()) ||
-         Parsed(p.parseOptionalLParen()) || Parsed(p.parseOptionalRParen()) ||
          [&] {
            const auto result = p.parseOptionalInteger(integer);
            return result.has_value() && Parsed(*result);
          }();
 }
 
-// Skips what follows a `<`: a sharding, a mesh or a dot's algorithm.
-ParseResult SkipAngled(AsmParser& p) {
-  for (int depth = 1; depth > 0;) {
+// Skips tokens up to a bracket that they did not open. Like every rule here, it
+// takes brackets only in pairs, or ScreenText would be wrong about their depth.
+ParseResult SkipNested(AsmParser& p) {
+  for (;;) {
     if (Parsed(p.parseOptionalLess())) {
-      ++depth;
-    } else if (Parsed(p.parseOptionalGreater())) {
-      --depth;
+      if (SkipNested(p) || p.parseGreater()) return failure();
+    } else if (Parsed(p.parseOptionalLSquare())) {
+      if (SkipNested(p) || p.parseRSquare()) return failure();
+    } else if (Parsed(p.parseOptionalLBrace())) {
+      if (SkipNested(p) || p.parseRBrace()) return failure();
+    } else if (Parsed(p.parseOptionalLParen())) {
+      if (SkipNested(p) || p.parseRParen()) return failure();
     } else if (!SkipToken(p)) {
-      return p.parseGreater();
+      return success();
     }
   }
-  return success();
+}
+
+// Skips what follows a `<`: a sharding, a mesh or a dot's algorithm.
+ParseResult SkipAngled(AsmParser& p) {
+  return failure(SkipNested(p) || p.parseGreater());
 }
 
 ParseResult ParseValue(AsmParser& p, Attribute& value);
@@ -155,7 +161,8 @@ class OpParser {
       return p_.parseRParen();
     }
     while (!Parsed(p_.parseOptionalColon())) {
-      if (ParseItem()) return failure();
+      const bool is_group = Parsed(p_.parseOptionalLParen());
+      if (is_group ? ParseGroup() : ParseItem()) return failure();
     }
     return ParseTypes();
   }
@@ -163,11 +170,16 @@ class OpParser {
  private:
   using Arguments = SmallVector<OpAsmParser::Argument>;
 
-  ParseResult ParseItem() {
-    if (Parsed(p_.parseOptionalComma()) || Parsed(p_.parseOptionalLParen()) ||
-        Parsed(p_.parseOptionalRParen())) {
-      return success();
+  // Parses what follows a `(`.
+  ParseResult ParseGroup() {
+    while (!Parsed(p_.parseOptionalRParen())) {
+      if (ParseItem()) return failure();
     }
+    return success();
+  }
+
+  ParseResult ParseItem() {
+    if (Parsed(p_.parseOptionalComma())) return success();
     OpAsmParser::UnresolvedOperand operand;
     if (const auto result = p_.parseOptionalOperand(operand);
         result.has_value()) {
@@ -394,10 +406,14 @@ Attribute ParseStruct(AsmParser& p) {
     if (p.parseKeyword(&name) || p.parseEqual() || ParseValue(p, value)) {
       return failure();
     }
-    fields.set(name, value);
+    fields.append(name, value);
     return success();
   };
   if (p.parseCommaSeparatedList(Delimiter::LessGreater, field)) return {};
+  if (const auto twice = fields.findDuplicate()) {
+    p.emitError(p.getNameLoc()) << twice->getName() << " is given twice";
+    return {};
+  }
   return fields.getDictionary(p.getContext());
 }
 

@@ -107,8 +107,8 @@ std::vector<Expr> OpSite::Sizes(int operand, int count) {
   std::vector<Expr> sizes = Elements(operand, count);
   if (std::ranges::none_of(sizes, &Expr::has_variables)) return sizes;
   Fail("operand ", operand,
-       " holds sizes that do not follow from the "
-       "operands' shapes, and shapes that depend on data are not supported");
+       " holds sizes that do not follow from the operands' shapes, and shapes "
+       "that depend on data are not supported");
   return std::vector<Expr>(count, 1);
 }
 

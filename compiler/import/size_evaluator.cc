@@ -197,7 +197,9 @@ std::optional<Value> RemainderToCorrect(Value condition) {
     return std::nullopt;
   }
   const Value remainder = inexact->operands[0];
-  if (remainder->op != Op::kRemainder) return std::nullopt;
+  if (remainder->op != Op::kRemainder || !IsInteger(remainder.dtype())) {
+    return std::nullopt;
+  }
   const auto is_sign_of = [&](int side, Value x) {
     return Is(differ->operands[side], Op::kSign, {x});
   };
@@ -275,7 +277,10 @@ std::optional<Expr> SizeEvaluator::ComputeElement(const Node& node,
   }
   if (MovesData(node.op)) {
     const auto [from, source] = Source(node, position);
-    if (source < 0) return std::nullopt;
+    // A slice may be out of range where only a run can tell that it is.
+    if (source < 0 || source >= from.type().elements().constant()) {
+      return std::nullopt;
+    }
     return Known(from, source);
   }
   if (node.op == Op::kSelect) {

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/limits.h"
+#include "compiler/import/printable.h"
 #include "compiler/ir/verify.h"
 
 namespace kcall::syntax {
@@ -124,12 +125,8 @@ std::string UnpackBits(absl::string_view packed, int64_t count) {
   return bytes;
 }
 
-absl::string_view Shortened(absl::string_view text) {
-  return text.substr(0, 512);
-}
-
 std::string Origin(absl::string_view file, uint64_t line, uint64_t column) {
-  return absl::StrCat(Shortened(file), ":", line, ":", column);
+  return absl::StrCat(Printable(file), ":", line, ":", column);
 }
 
 }  // namespace kcall::syntax

@@ -77,8 +77,6 @@ AttrPtr ElementsAttr(Attr::Kind kind, TypePtr type, std::string bytes);
 // Bools from one bit each, lowest first, to one byte each.
 std::string UnpackBits(absl::string_view packed, int64_t count);
 
-// Enough of a name or a path for people, however long the module made it.
-absl::string_view Shortened(absl::string_view text);
 // A place in the user's Python, for Location::origin.
 std::string Origin(absl::string_view file, uint64_t line, uint64_t column);
 

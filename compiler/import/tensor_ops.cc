@@ -26,8 +26,8 @@ Result Constant(OpSite& site) {
   const syntax::Attr* value = site.op.attributes.Find("value");
   if (value == nullptr || value->kind != syntax::Attr::Kind::kTensor) {
     return InvalidArgument(
-        "a constant has no dense value; if it was elided, print the module "
-        "again with its large constants");
+        "a constant has no dense value; if it was elided or made a resource, "
+        "print the module again with its large constants in place");
   }
   KCALL_RETURN_IF_ERROR(
       site.converter.Spend(value->bytes.size() / kBytesPerOperand));

@@ -1,12 +1,19 @@
 #include "compiler/import/text_reader.h"
 
 #include <memory>
+#include <mutex>
+#include <new>
 #include <optional>
 #include <utility>
+#include <vector>
 
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "compiler/import/mlir_dialects.h"
+#include "compiler/import/printable.h"
 #include "compiler/import/text_screen.h"
 #include "compiler/ir/verify.h"
+#include "llvm/Support/ErrorHandling.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/SourceMgr.h"
 #include "mlir/AsmParser/AsmParser.h"
@@ -25,12 +32,11 @@ using Kind = syntax::Attr::Kind;
 constexpr llvm::StringRef kBufferName = "<kcall source>";
 constexpr size_t kLongestQuotation = 200;
 
-template <typename Printable>
-std::string Quote(const Printable& printable) {
+template <typename Part>
+std::string Quote(const Part& part) {
   std::string text;
-  llvm::raw_string_ostream(text) << printable;
-  if (text.size() <= kLongestQuotation) return text;
-  return text.substr(0, kLongestQuotation) + "...";
+  llvm::raw_string_ostream(text) << part;
+  return Printable(text, kLongestQuotation);
 }
 
 absl::string_view View(llvm::StringRef text) {
@@ -100,8 +106,7 @@ class Copier {
     for (mlir::BlockArgument argument : block.getArguments()) {
       copy.arguments.push_back(Define(argument));
       if (const auto name = dyn_cast<mlir::NameLoc>(argument.getLoc())) {
-        copy.arguments.back().name =
-            std::string(syntax::Shortened(View(name.getName())));
+        copy.arguments.back().name = Printable(View(name.getName()));
       }
     }
     for (mlir::Operation& op : block) {
@@ -114,6 +119,7 @@ class Copier {
   absl::StatusOr<syntax::Op> Copy(
       mlir::Operation& op, const std::shared_ptr<const Location>& around) {
     syntax::Op copy{op.getName().getStringRef().str()};
+    if (copy.name == kGenericModule) copy.name = "builtin.module";
     copy.location = Locate(op, around);
     for (mlir::Value operand : op.getOperands()) {
       copy.operands.push_back(Id(operand));
@@ -126,8 +132,8 @@ class Copier {
     for (mlir::Region& region : op.getRegions()) {
       if (region.empty()) continue;
       if (!region.hasOneBlock()) {
-        return AtLocation(copy.location.get(),
-                          InvalidArgument("a region must be a single block"));
+        return ErrorAt(*copy.location,
+                       InvalidArgument("a region must be a single block"));
       }
       KCALL_ASSIGN_OR_RETURN(copy.regions.emplace_back(),
                              Copy(region.front(), copy.location));
@@ -139,8 +145,11 @@ class Copier {
       mlir::Operation& op, const std::shared_ptr<const Location>& around) {
     const auto* definition = positions_.getOpDef(&op);
     if (definition == nullptr) return around;
-    const auto [line, column] =
-        sources_.getLineAndColumn(definition->loc.Start);
+    // getLineAndColumn would search the line, which may be the whole file.
+    const auto& buffer = sources_.getBufferInfo(sources_.getMainFileID());
+    const char* start = definition->loc.Start.getPointer();
+    const unsigned line = buffer.getLineNumber(start);
+    const auto column = start - buffer.getPointerForLineNumber(line) + 1;
     return std::make_shared<Location>(
         Location{file_name_, static_cast<int>(line), static_cast<int>(column),
                  Origin(op.getLoc())});
@@ -220,11 +229,14 @@ class Copier {
           {array.getRawData().begin(), array.getRawData().end()});
     }
     if (const auto dense = dyn_cast<mlir::DenseIntOrFPElementsAttr>(attr)) {
+      syntax::TypePtr type = Copy(dense.getType());
       std::string bytes(dense.getRawData().begin(), dense.getRawData().end());
-      if (dense.getElementType().isInteger(1) && !dense.isSplat()) {
+      // The size of a type that is refused may have overflowed.
+      if (type->tensor && type->tensor->dtype == DType::kBool &&
+          !dense.isSplat()) {
         bytes = syntax::UnpackBits(bytes, dense.size());
       }
-      return syntax::ElementsAttr(Kind::kTensor, Copy(dense.getType()),
+      return syntax::ElementsAttr(Kind::kTensor, std::move(type),
                                   std::move(bytes));
     }
     syntax::Attr copy;
@@ -268,7 +280,21 @@ absl::Status ToStatus(mlir::Diagnostic& diagnostic,
     location.line = static_cast<int>(place.getLine());
     location.column = static_cast<int>(place.getColumn());
   }
-  return AtLocation(&location, absl::InvalidArgumentError(message));
+  // MLIR's words for an op of another dialect speak of its own registry.
+  const std::vector<absl::string_view> unknown =
+      absl::StrSplit(message, "' not found for custom op '");
+  if (unknown.size() != 2) return ErrorAt(location, InvalidArgument(message));
+  return ErrorAt(location, Unimplemented("unsupported op: ",
+                                         absl::StripSuffix(unknown[1], "' ")));
+}
+
+// Otherwise LLVM ends the process when one of its own allocations fails.
+void ThrowWhenOutOfMemory() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    llvm::install_bad_alloc_error_handler(
+        [](void*, const char*, bool) { throw std::bad_alloc(); });
+  });
 }
 
 }  // namespace
@@ -276,6 +302,7 @@ absl::Status ToStatus(mlir::Diagnostic& diagnostic,
 absl::StatusOr<syntax::Block> ReadText(absl::string_view source,
                                        const std::string& file_name) {
   KCALL_ASSIGN_OR_RETURN(const std::string text, ScreenText(source, file_name));
+  ThrowWhenOutOfMemory();
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(
       llvm::MemoryBuffer::getMemBuffer(text, kBufferName), llvm::SMLoc());
@@ -293,7 +320,7 @@ absl::StatusOr<syntax::Block> ReadText(absl::string_view source,
   const mlir::ParserConfig config(&context, /*verifyAfterParse=*/false);
   const auto start = std::make_shared<Location>(Location{file_name, 1, 1});
   if (mlir::parseAsmSourceFile(sources, &top, config, &positions).failed()) {
-    error.Update(AtLocation(start.get(), InvalidArgument("not StableHLO")));
+    error.Update(ErrorAt(*start, InvalidArgument("not StableHLO")));
     return error;
   }
   return Copier(sources, positions, file_name).Copy(top, start);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
@@ -12,69 +13,44 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "compiler/import/limits.h"
-#include "compiler/ir/graph.h"
+#include "compiler/import/other_formats.h"
+#include "compiler/import/printable.h"
 #include "support/status.h"
 
 namespace kcall {
 namespace {
 
+constexpr absl::string_view kOpening = "([{<";
+constexpr absl::string_view kClosing = ")]}>";
+
 // Aliases nest more deeply than brackets: a location holds a Python stack.
 constexpr int kMaxAliasDepth = 5 * kMaxNesting;
-constexpr int64_t kMaxAliasUses = 1 << 16;
-// MLIR takes quadratic time over a number, and memory for every bit of a type.
-constexpr size_t kMaxDigits = 400;
+// MLIR takes quadratic time over a number or a shape, and memory for every bit
+// of a type.
+constexpr size_t kMaxWordBytes = 1000;
 constexpr int kMaxIntegerBits = 128;
 
-struct OtherFormat {
-  absl::string_view start;
-  absl::string_view what;
-};
-
-constexpr absl::string_view kHlo =
-    "XLA's HLO text, which is not StableHLO; in JAX, print the function with "
-    "jax.jit(f).lower(...).as_text(), without compiling it or naming a dialect";
-constexpr absl::string_view kLlvm =
-    "LLVM IR, but kcall reads StableHLO; in JAX, print the function with "
-    "jax.jit(f).lower(...).as_text()";
-constexpr absl::string_view kUtf16 = "UTF-16 text; save it as UTF-8";
-constexpr absl::string_view kJaxpr =
-    "a jaxpr, but kcall reads StableHLO; in JAX, print the function with "
-    "jax.jit(f).lower(...).as_text()";
-
-constexpr OtherFormat kOtherFormats[] = {
-    {"HloModule", kHlo},
-    {"ENTRY ", kHlo},
-    {"; ModuleID", kLlvm},
-    {"source_filename", kLlvm},
-    {"target datalayout", kLlvm},
-    {"target triple", kLlvm},
-    {"define ", kLlvm},
-    {"BC\xC0\xDE", kLlvm},
-    {"{ lambda", kJaxpr},
-    {"\xFF\xFE", kUtf16},
-    {"\xFE\xFF", kUtf16},
-    {"\177ELF", "compiled code, but kcall compiles StableHLO"},
-    {"\x93NUMPY", "a NumPy array, but kcall compiles StableHLO"},
-};
-
-absl::Status CheckFormat(absl::string_view text) {
-  text = absl::StripLeadingAsciiWhitespace(text);
-  for (const OtherFormat& format : kOtherFormats) {
-    if (absl::StartsWith(text, format.start)) {
-      return InvalidArgument("this is ", format.what);
-    }
-  }
-  if (text.find('\0') == text.npos) return absl::OkStatus();
-  if (absl::StrContains(text, "ML\xEFR")) {
-    return InvalidArgument(
-        "this holds StableHLO inside another format; from a jax.export.Exported"
-        ", save mlir_module_serialized or mlir_module(), not serialize()");
-  }
-  return InvalidArgument("this is neither StableHLO text nor its bytecode");
-}
+// Builtin attributes that StableHLO has no use for. Affine expressions recurse
+// with no brackets, and a sparse literal would need the checks of a dense one.
+constexpr absl::string_view kForeignKeywords[] = {"affine_map", "affine_set",
+                                                  "sparse"};
 
 bool IsNameCharacter(char c) {
   return absl::ascii_isalnum(c) || c == '_' || c == '$' || c == '.';
+}
+
+// Whether `word`, which may start with a shape, ends in a type such as i999.
+bool IsWideInteger(absl::string_view word) {
+  word.remove_prefix(word.rfind('x') + 1);
+  int64_t bits = 0;
+  return (absl::ConsumePrefix(&word, "i") || absl::ConsumePrefix(&word, "ui") ||
+          absl::ConsumePrefix(&word, "si")) &&
+         absl::SimpleAtoi(word, &bits) && bits > kMaxIntegerBits;
+}
+
+bool MayNameOp(absl::string_view word) {
+  return (absl::ascii_isalpha(word[0]) && absl::StrContains(word, '.')) ||
+         word == "call" || word == "return" || word == "module";
 }
 
 // The element count of the type in `> : tensor<2x3xi1>`, if it holds bools.
@@ -96,15 +72,22 @@ std::optional<int64_t> CountBools(absl::string_view text) {
   return count;
 }
 
-// Walks the tokens once, as MLIR's lexer will.
+// Walks the tokens once, as MLIR's lexer will. It need only be right up to the
+// parser's first error. It relies on the NUL that ends a std::string.
 class Screen {
  public:
-  explicit Screen(std::string& text) : text_(text) {}
+  explicit Screen(std::string& text)
+      : text_(text), max_expansion_(MaxExpansion(text.size())) {}
 
   absl::Status Run() {
-    while (next_ < text_.size()) {
+    for (SkipBlanks(); next_ < text_.size(); SkipBlanks()) {
       start_ = next_;
       KCALL_RETURN_IF_ERROR(Step());
+      KCALL_RETURN_IF_ERROR(Grow({0, static_cast<int64_t>(next_ - start_)}));
+      if (tokens_ > kMaxTokens) {
+        return InvalidArgument("the text has more than ", kMaxTokens,
+                               " tokens; write large constants in hexadecimal");
+      }
     }
     return absl::OkStatus();
   }
@@ -115,38 +98,29 @@ class Screen {
   // What an alias comes to once the aliases in it are expanded.
   struct Extent {
     int depth = 0;
-    int64_t uses = 0;
+    int64_t bytes = 0;
+    bool is_complex = false;  // A complex type, or a tensor of one.
   };
 
   absl::Status Step() {
     const char c = text_[next_++];
-    if (c == '"') {
+    if (c == '"') return StepString();
+    if (c == '#' || c == '!') return StepAlias();
+    if (c == '%') return StepValue();
+    if (IsNameCharacter(c)) return StepWord();
+    if (text_.compare(start_, 3, "{-#") == 0) return EraseResources();
+    if (absl::StrContains(kOpening, c)) return Open(c);
+    if (c == '@' && text_[next_] == '"') {
+      ++next_;
       SkipString();
-      if (open_.empty()) defining_.clear();  // An op in generic form.
-    } else if (c == '/' && text_[next_] == '/') {
-      SkipLine();
+    } else if (c == '@') {
+      ReadWord();
+    } else if (c == '^') {
+      ReadSuffix();
     } else if (c == '-' && text_[next_] == '>') {
       ++next_;
-    } else if (c == '(' || c == '[' || c == '{' || c == '<') {
-      return Open(c);
-    } else if (c == ')' || c == ']' || c == '}' || c == '>') {
-      if (!open_.empty() && (c == '>') == (open_.back() == '<')) {
-        open_.pop_back();
-      }
-    } else if (c == '#' || c == '!') {
-      return StepAlias();
-    } else if (c == '%') {
-      return StepValue();
-    } else if (c == '@' || c == '^') {
-      ReadName(/*dashes=*/c != '@');
-    } else if (absl::ascii_isdigit(c)) {
-      return StepNumber();
-    } else if (IsNameCharacter(c)) {
-      const absl::string_view word = ReadName(/*dashes=*/false);
-      if (open_.empty() && (word == "module" || word == "func.func")) {
-        defining_.clear();
-      }
-      return word == "array" ? StepArray() : CheckWord(word);
+    } else if (!open_.empty() && c == kClosing[kOpening.find(open_.back())]) {
+      return Close();
     }
     return absl::OkStatus();
   }
@@ -155,88 +129,184 @@ class Screen {
     return absl::string_view(text_).substr(start_, next_ - start_);
   }
 
-  absl::string_view ReadName(bool dashes) {
-    while (IsNameCharacter(text_[next_]) || (dashes && text_[next_] == '-')) {
-      ++next_;
+  absl::string_view ReadWord() {
+    ++tokens_;
+    while (IsNameCharacter(text_[next_])) ++next_;
+    return Token();
+  }
+
+  // What follows a %, #, ! or ^: digits, or a name that may have dashes.
+  absl::string_view ReadSuffix() {
+    ++tokens_;
+    if (absl::ascii_isdigit(text_[next_])) {
+      while (absl::ascii_isdigit(text_[next_])) ++next_;
+    } else {
+      while (IsNameCharacter(text_[next_]) || text_[next_] == '-') ++next_;
     }
     return Token();
   }
 
+  // From after its opening quote.
+  void SkipString() {
+    ++tokens_;
+    while (next_ < text_.size() && text_[next_] != '"') {
+      next_ += text_[next_] == '\\' ? 2 : 1;
+    }
+    next_ = std::min(next_ + 1, text_.size());
+  }
+
+  // The first character of the next token.
+  char Peek() {
+    SkipBlanks();
+    return text_[next_];
+  }
+
+  // Comments are erased, since MLIR does not know them inside #dialect<...>.
+  void SkipBlanks() {
+    for (;;) {
+      while (absl::ascii_isspace(text_[next_])) ++next_;
+      if (text_[next_] != '/' || text_[next_ + 1] != '/') return;
+      const size_t end =
+          std::min(text_.find_first_of("\r\n", next_), text_.size());
+      while (next_ < end) text_[next_++] = ' ';
+    }
+  }
+
   absl::Status Open(char bracket) {
+    ++tokens_;
     open_ += bracket;
-    if (open_.size() <= kMaxNesting) return Grow({1, 0});
+    has_pair_ |= bracket == '(' && literal_depth_.has_value();
+    if (open_.size() <= kMaxNesting) return absl::OkStatus();
     return InvalidArgument("brackets nest more than ", kMaxNesting, " deep");
   }
 
-  // A run of digits, and the `x` after a dimension.
-  absl::Status StepNumber() {
-    while (absl::ascii_isxdigit(text_[next_])) ++next_;
-    if (Token().size() > kMaxDigits) {
-      return InvalidArgument("a number has more than ", kMaxDigits, " digits");
+  // In a literal, MLIR takes (1, 2) for two elements of any other type, and
+  // then trusts the type for how many there are.
+  absl::Status Close() {
+    open_.pop_back();
+    if (open_.size() != literal_depth_) return absl::OkStatus();
+    literal_depth_.reset();
+    if (!std::exchange(has_pair_, false) || IsComplexTypeNext()) return {};
+    return InvalidArgument("a constant that holds pairs must be complex");
+  }
+
+  // After the `:` or `=` that comes next.
+  bool IsComplexTypeNext() {
+    if (Peek() == '\0') return false;
+    absl::string_view type = absl::string_view(text_).substr(next_ + 1, 1000);
+    type = absl::StripLeadingAsciiWhitespace(type);
+    absl::ConsumePrefix(&type, "tensor<");
+    type.remove_prefix(
+        std::min(type.find_first_not_of("0123456789x "), type.size()));
+    const auto alias =
+        aliases_.find(type.substr(0, type.find_first_of(" \t\r\n,>)]}")));
+    return alias != aliases_.end() ? alias->second.is_complex
+                                   : absl::StartsWith(type, "complex<");
+  }
+
+  // kcall reads no resource, and MLIR would give one any alignment that it
+  // names.
+  absl::Status EraseResources() {
+    const size_t end = text_.find("#-}", start_ + 3);
+    if (end == text_.npos) return InvalidArgument("{-# has no #-}");
+    for (next_ = start_; next_ < end + 3; ++next_) {
+      if (text_[next_] != '\n') text_[next_] = ' ';
     }
-    if (text_[next_] == 'x') ++next_;
     return absl::OkStatus();
   }
 
-  // For %name#N, MLIR makes room for N results before it looks for them.
-  absl::Status StepValue() {
-    const absl::string_view name = ReadName(/*dashes=*/true);
-    SkipBlanks();
-    if (text_[next_] != '#') return absl::OkStatus();
-    const size_t digits = ++next_ - start_;
-    uint32_t number = 0;
-    if (!absl::SimpleAtoi(ReadName(/*dashes=*/true).substr(digits), &number)) {
-      return InvalidArgument("expected the number of a result");
+  absl::Status CountOp() {
+    if (open_.empty()) defining_ = {};
+    if (++ops_ <= kMaxOps) return absl::OkStatus();
+    return InvalidArgument("the module has more than ", kMaxOps, " ops");
+  }
+
+  // A keyword, a number, or a shape with its element type.
+  absl::Status StepWord() {
+    const absl::string_view word = ReadWord();
+    if (word.size() > kMaxWordBytes) {
+      return InvalidArgument("a word has more than ", kMaxWordBytes,
+                             " letters or digits");
     }
-    uint32_t& highest = highest_results_[name];
-    results_ += std::max(highest, number) - highest;
-    highest = std::max(highest, number);
-    if (results_ <= text_.size()) return absl::OkStatus();
-    return InvalidArgument(name, " has no result ", number);
+    if (IsWideInteger(word)) return Unimplemented("unsupported type: ", word);
+    const char next = Peek();
+    if (next == '<' && word == "array") return StepArray();
+    if (next == '<' && word == "dense") literal_depth_ = open_.size();
+    if (next == '<' && std::ranges::count(kForeignKeywords, word) > 0) {
+      return InvalidArgument(word, " is not part of StableHLO");
+    }
+    return next != '=' && MayNameOp(word) ? CountOp() : absl::OkStatus();
   }
 
   // MLIR 22 crashes on an array of index, which an alias could hide.
   absl::Status StepArray() {
-    SkipBlanks();
-    if (text_[next_] != '<') return absl::OkStatus();
     KCALL_RETURN_IF_ERROR(Open(text_[next_++]));
-    SkipBlanks();
-    if (text_[next_] != '!' && text_.compare(next_, 5, "index") != 0) {
+    if (Peek() != '!' && text_.compare(next_, 5, "index") != 0) {
       return absl::OkStatus();
     }
     return InvalidArgument("an array must name an integer or float type");
   }
 
-  static absl::Status CheckWord(absl::string_view word) {
-    // Affine expressions recurse with no brackets.
-    if (word == "affine_map" || word == "affine_set") {
-      return InvalidArgument(word, " is not part of StableHLO");
+  absl::Status StepString() {
+    SkipString();
+    PackBools();
+    const absl::string_view string = Token();
+    if (Peek() != '(') return absl::OkStatus();
+    KCALL_RETURN_IF_ERROR(Open(text_[next_++]));
+    // Otherwise the string names a location.
+    const bool names_op = Peek() == '%' || Peek() == ')';
+    return names_op ? StepGenericOp(string) : absl::OkStatus();
+  }
+
+  absl::Status StepGenericOp(absl::string_view name) {
+    if (absl::StrContains(name, '\\')) {
+      return Unimplemented("unsupported op: ", name);
     }
-    if (word.size() > kMaxDigits * 10) {
-      return InvalidArgument("a word is ", word.size(), " characters long");
+    if (name == R"("builtin.module")") {
+      std::ranges::copy(kGenericModule, &text_[start_ + 1]);
     }
-    absl::string_view digits = word;
-    int64_t bits = 0;
-    if ((absl::ConsumePrefix(&digits, "i") ||
-         absl::ConsumePrefix(&digits, "ui") ||
-         absl::ConsumePrefix(&digits, "si")) &&
-        absl::SimpleAtoi(digits, &bits) && bits > kMaxIntegerBits) {
-      return Unimplemented("unsupported type: ", word);
+    if (open_ == "(") defining_ = {};
+    return CountOp();
+  }
+
+  // For %name#N or %name:N, MLIR makes room for N results before it has them.
+  absl::Status StepValue() {
+    const absl::string_view name = ReadSuffix();
+    const char mark = Peek();
+    if (mark != '#' && mark != ':') return absl::OkStatus();
+    ++next_;
+    if (mark == ':' && !absl::ascii_isdigit(Peek())) return absl::OkStatus();
+    const size_t digits = next_ - start_;
+    uint32_t number = 0;
+    if (!absl::SimpleAtoi(ReadWord().substr(digits), &number)) {
+      return InvalidArgument("expected the number of a result");
     }
-    return absl::OkStatus();
+    uint32_t& highest = highest_results_[name];
+    results_ += std::max(highest, number) - highest;
+    highest = std::max(highest, number);
+    if (results_ <= std::min<int64_t>(text_.size(), kMaxTokens)) {
+      return absl::OkStatus();
+    }
+    return InvalidArgument(name, " has no result ", number);
   }
 
   absl::Status StepAlias() {
-    const std::string name(ReadName(/*dashes=*/true));
-    SkipBlanks();
-    if (open_.empty() && text_[next_] == '=') {
+    const absl::string_view name = ReadSuffix();
+    if (open_.empty() && Peek() == '=') {
       defining_ = name;
-      aliases_[name] = {};
+      const Extent extent{.is_complex = IsComplexTypeNext()};
+      aliases_[name] = extent;
       return absl::OkStatus();
     }
     const auto used = aliases_.find(name);
     if (used == aliases_.end()) return absl::OkStatus();
-    return Grow({used->second.depth, used->second.uses + 1});
+    // Every op may refer to a long Python stack, but nothing walks or prints a
+    // location unless it is in a list or a type.
+    const bool is_location = name[0] == '#' && absl::EndsWith(open_, "(") &&
+                             open_.find_first_of("[<") == open_.npos;
+    if (!is_location) expansion_ += used->second.bytes;
+    if (expansion_ <= max_expansion_) return Grow(used->second);
+    return InvalidArgument("alias ", name, " expands too far");
   }
 
   // Counts `part`, at the present depth, towards the alias being defined.
@@ -244,31 +314,11 @@ class Screen {
     if (defining_.empty()) return absl::OkStatus();
     Extent& extent = aliases_[defining_];
     extent.depth = std::max<int>(extent.depth, open_.size() + part.depth);
-    extent.uses += part.uses;
-    if (extent.depth <= kMaxAliasDepth && extent.uses <= kMaxAliasUses) {
+    extent.bytes += part.bytes;
+    if (extent.depth <= kMaxAliasDepth && extent.bytes <= max_expansion_) {
       return absl::OkStatus();
     }
     return InvalidArgument("alias ", defining_, " expands too far");
-  }
-
-  void SkipLine() {
-    next_ = std::min(text_.find_first_of("\r\n", next_), text_.size());
-  }
-
-  void SkipBlanks() {
-    for (;;) {
-      while (absl::ascii_isspace(text_[next_])) ++next_;
-      if (text_.compare(next_, 2, "//") != 0) return;
-      SkipLine();
-    }
-  }
-
-  void SkipString() {
-    while (next_ < text_.size() && text_[next_] != '"') {
-      next_ += text_[next_] == '\\' ? 2 : 1;
-    }
-    next_ = std::min(next_ + 1, text_.size());
-    PackBools();
   }
 
   // JAX writes a large bool constant with one byte for each element, where
@@ -291,17 +341,23 @@ class Screen {
     }
     std::string packed = "\"0x" + absl::BytesToHexString(bits) + "\"";
     packed.resize(Token().size(), ' ');
-    text_.replace(start_, packed.size(), packed);
+    std::ranges::copy(packed, &text_[start_]);
   }
 
   std::string& text_;
+  const int64_t max_expansion_;
   size_t start_ = 0;
   size_t next_ = 0;
   std::string open_;
-  absl::flat_hash_map<std::string, Extent> aliases_;
-  std::string defining_;
-  absl::flat_hash_map<std::string, uint32_t> highest_results_;
-  uint64_t results_ = 0;
+  std::optional<size_t> literal_depth_;  // Of the dense<...> that is open.
+  bool has_pair_ = false;
+  int64_t tokens_ = 0;
+  int64_t ops_ = 0;
+  absl::flat_hash_map<absl::string_view, Extent> aliases_;
+  absl::string_view defining_;
+  int64_t expansion_ = 0;
+  absl::flat_hash_map<absl::string_view, uint32_t> highest_results_;
+  int64_t results_ = 0;
 };
 
 }  // namespace
@@ -309,16 +365,16 @@ class Screen {
 absl::StatusOr<std::string> ScreenText(absl::string_view source,
                                        const std::string& file_name) {
   absl::ConsumePrefix(&source, "\xEF\xBB\xBF");
+  KCALL_RETURN_IF_ERROR(ErrorAt({file_name, 1, 1}, RefuseOtherFormats(source)));
   std::string text(source);
   Screen screen(text);
-  absl::Status status = CheckFormat(source);
-  if (status.ok()) status = screen.Run();
+  const absl::Status status = screen.Run();
   if (status.ok()) return text;
   const absl::string_view before = source.substr(0, screen.position());
-  const Location location{
-      file_name, static_cast<int>(std::ranges::count(before, '\n') + 1),
-      static_cast<int>(before.size() - before.rfind('\n'))};
-  return AtLocation(&location, status);
+  return ErrorAt(
+      {file_name, static_cast<int>(std::ranges::count(before, '\n') + 1),
+       static_cast<int>(before.size() - before.rfind('\n'))},
+      status);
 }
 
 }  // namespace kcall

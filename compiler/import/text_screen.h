@@ -1,5 +1,6 @@
-// Prepares text for MLIR's parser, which recurses without limit, knows nothing
-// of other formats and disagrees with JAX about how bools are written.
+// Prepares text for MLIR's parser, which recurses and allocates without limit,
+// trusts some of what it has not verified, and disagrees with JAX about how
+// bools are written.
 
 #ifndef KCALL_COMPILER_IMPORT_TEXT_SCREEN_H_
 #define KCALL_COMPILER_IMPORT_TEXT_SCREEN_H_
@@ -10,6 +11,10 @@
 #include "absl/strings/string_view.h"
 
 namespace kcall {
+
+// What builtin.module is called in screened text, where it is in generic form.
+// MLIR would look for symbols in its region, even if it had none.
+inline constexpr absl::string_view kGenericModule = "generic.module";
 
 // Gives text that is safe to parse, with its lines and columns unchanged.
 absl::StatusOr<std::string> ScreenText(absl::string_view source,

@@ -17,7 +17,7 @@ using ::testing::StartsWith;
 std::string Around(absl::string_view op) {
   return absl::StrCat(
       "!M = tensor<4x10xf32> !S = tensor<f32> !I = tensor<i32> func.func @main("
-      "%x: !M, %s: !S, %i: !I, %v: tensor<3x1xi32>) {\n",
+      "%x: !M, %s: !S, %i: !I, %v: tensor<3x1xi32>, %p: tensor<i1>) {\n",
       op, "\nreturn }");
 }
 
@@ -46,8 +46,31 @@ TEST(BadInput, EachFaultyOpIsRefusedWithItsCause) {
        "stablehlo.all_reduce"},
       {"%r = stablehlo.abs %nowhere : !M", "undeclared SSA value"},
       {"%r = stablehlo.abs %x#2000000000 : !M", "%x has no result 2000000000"},
+      {"%r:18446744073709551615, %t:2 = stablehlo.abs %x : !M",
+       "expected the number of a result"},
+      {"%r:0xFFFFFFFFFFFFFFFF, %t:2 = stablehlo.abs %x : !M",
+       "expected the number of a result"},
       {"%r = stablehlo.abs %x {a = array<index: 1>} : !M", "an array must"},
       {"%r = stablehlo.abs %r : !M", "before its definition"},
+      {"\"stablehlo.if\"(%p) ({ %r = stablehlo.abs %late : !S stablehlo.return "
+       "}, "
+       "{ %late = stablehlo.abs %s : !S stablehlo.return }) : (tensor<i1>) -> "
+       "()",
+       "before its definition"},
+      {"%r = stablehlo.abs (%x : !M", "expected"},
+      {"%r = stablehlo.abs %x) : !M", "expected"},
+      {"%r = sdy.reshard %x <@mesh, [{]> : !M", "expected '}'"},
+      {"%r = mhlo.abs %x : !M", "unsupported op: mhlo.abs"},
+      {R"("builtin.modul\65"() : () -> ())", "unsupported op"},
+      {"%r = stablehlo.abs %x {a = #stablehlo.dot<b = 1, b = 2>} : !M",
+       "given twice"},
+      {"%r = stablehlo.constant sparse<0, 1.0> : !M", "not part of StableHLO"},
+      {"%r = stablehlo.constant dense<(1, 0)> : tensor<99999999999xi1>",
+       "must be complex"},
+      {"%r = stablehlo.constant dense<(1.0, 2.0)> : !M", "must be complex"},
+      {"%r = stablehlo.constant dense<\"0x\"> : "
+       "tensor<4294967295x4294967297xi1>",
+       "more than 2^48 elements"},
       {"%r = stablehlo.abs %x, %x : !M", "takes 1 operand"},
       {"%r = stablehlo.and %x, %x : !M", "not defined for f32"},
       {"%r = stablehlo.abs %x : (!M) -> !S", "must be f32[4,10], not f32[]"},
@@ -140,7 +163,8 @@ TEST(BadInput, EachFaultyOpIsRefusedWithItsCause) {
 TEST(BadInput, OtherFilesAreToldWhatTheyAre) {
   using namespace std::string_literals;  // NOLINT(google-build-using-namespace)
   const std::pair<std::string, const char*> cases[] = {
-      {"", "no function"},
+      {"", "this is empty"},
+      {"module {}", "no function"},
       {"HloModule jit_f, entry_computation_layout={}", "HLO text"},
       {"\n; ModuleID = 'op'\ndefine void @f()", "LLVM IR"},
       {"BC\xC0\xDE", "LLVM IR"},
@@ -148,7 +172,9 @@ TEST(BadInput, OtherFilesAreToldWhatTheyAre) {
       {"\xFF\xFEm\0o\0"s, "UTF-8"},
       {"\x10\0\0\0 ML\xEFR"s, "mlir_module_serialized"},
       {"ML\xEFR", "corrupt bytecode"},
-      {"import jax", "op.mlir:1:"},
+      {"import jax", "this is Python"},
+      {R"(module { "builtin.module"() {sym_name = "m"} : () -> () "a.b"() {c = @m::@f} : () -> () })",
+       "found builtin.module"},
       {"%c = stablehlo.constant dense<0> : tensor<i32>", "expected a function"},
       {"func.func @f() { return } func.func @f() { return }", "defined twice"},
       {"func.func @f() -> tensor<f32> { return }", "declared with 1 results"},

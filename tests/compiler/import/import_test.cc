@@ -208,6 +208,44 @@ TEST(Import, ReadsBoolsAsBitsOrBytes) {
   }
 }
 
+TEST(Import, ReadsComplexConstantsThroughAliases) {
+  const Module module = Imported(R"(
+!c = complex<f32>
+!t = tensor<2x!c>
+func.func @main() -> (!t, !t) {
+  %a = stablehlo.constant dense<[(1.0, 2.0), (3.0, 4.0)]> : !t
+  %b = stablehlo.constant dense<(5.0, 6.0)> : tensor<2 x !c>
+  return %a, %b : !t, !t
+})");
+  EXPECT_THAT(Results(module, {}), ElementsAre(Numbers{1, 3}, Numbers{5, 5}));
+}
+
+TEST(Import, IgnoresResources) {
+  // The first four bytes ask for an alignment of 2 GiB.
+  EXPECT_EQ(Refusal(absl::StrCat(kNegate, R"({-# dialect_resources: {
+                builtin: { a: "0x0000008001" } } #-})")),
+            "");
+}
+
+// This is how jax.numpy corrects a remainder, which in integers may be a size.
+TEST(Import, TakesNoFloatRemainderForASize) {
+  const Module module = Imported(R"(
+!F = tensor<f32> !I = tensor<i32> !P = tensor<i1>
+func.func @main(%x: !F, %y: !F, %i: !I, %j: !I) -> !F {
+  %zero = stablehlo.constant dense<0.0> : !F
+  %r = stablehlo.remainder %x, %y : !F
+  %sx = stablehlo.sign %x : !F
+  %sy = stablehlo.sign %y : !F
+  %differ = stablehlo.compare NE, %sx, %sy : (!F, !F) -> !P
+  %inexact = stablehlo.compare NE, %r, %zero : (!F, !F) -> !P
+  %both = stablehlo.and %differ, %inexact : !P
+  %k = stablehlo.select %both, %i, %j : !P, !I
+  %z = "stablehlo.case"(%k) ({ stablehlo.return %x : !F }, { stablehlo.return %y : !F }) : (!I) -> !F
+  return %z : !F
+})");
+  EXPECT_THAT(Results(module, {{-3}, {2}, {1}, {0}}), ElementsAre(Numbers{2}));
+}
+
 TEST(Import, NeverStoresASplat) {
   const Module module = Imported(R"(
 func.func @main() -> tensor<100000000000xf32> {

@@ -62,6 +62,28 @@ std::string Asserting(absl::string_view setup, absl::string_view comparison) {
       "%r = stablehlo.negate %x : !V");
 }
 
+TEST(Symbolic, ASizeThatBecomesAFloatMustNotHaveWrapped) {
+  const auto filled_with = [](absl::string_view count) {
+    return Imported(
+        TwoVectors(absl::StrCat("%two = stablehlo.constant dense<2> : !I\n"
+                                "%all = stablehlo.multiply %m, %n : !I\n",
+                                count, R"(
+  %shape = stablehlo.reshape %m : (!I) -> !L
+  %wide = stablehlo.convert %shape : (!L) -> tensor<1xi64>
+  %counts = stablehlo.dynamic_broadcast_in_dim %count, %wide, dims = []
+      : (!I, tensor<1xi64>) -> tensor<?xi32>
+  %r = stablehlo.convert %counts : (tensor<?xi32>) -> !V)")));
+  };
+  const Module half = filled_with("%count = stablehlo.divide %all, %two : !I");
+  EXPECT_TRUE(Accepts(half, 1 << 16, (1 << 15) - 1));
+  EXPECT_FALSE(Accepts(half, 1 << 16, 1 << 15));
+
+  // Here %m is converted only to make a shape.
+  const Module length = filled_with("%count = stablehlo.negate %n : !I");
+  EXPECT_TRUE(Accepts(length, int64_t{1} << 40, INT32_MAX));
+  EXPECT_FALSE(Accepts(length, 1, int64_t{1} << 31));
+}
+
 TEST(Symbolic, AssertionsAllowExactlyWhatTheySay) {
   ExpectAcceptsExactly(Asserting("", "EQ, %m, %n"),
                        [](int m, int n) { return m == n; });

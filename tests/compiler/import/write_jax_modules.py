@@ -84,7 +84,9 @@ def elementwise(x, n):
 
 def constants(x):
     bools = np.arange(333) % 3 == 1
-    return bools ^ (x > 0), bools[:5] ^ (x > 0), np.arange(200, dtype=np.float32) * x, np.ones((2, 0)) * x
+    # One byte, 1, is both four bools packed and a splat that is not.
+    alike = [np.arange(4) == 0, np.ones(4, bool), np.ones(20, bool)]
+    return *(b ^ (x > 0) for b in [bools, bools[:5], *alike]), np.arange(200, dtype=np.float32) * x, np.ones((2, 0)) * x
 
 
 def high_products(*operands):
@@ -218,7 +220,7 @@ def custom_call(x, y):
     )
 
 
-def main(root):
+def main(root, with_runs=True):
     shutil.rmtree(root, ignore_errors=True)
     for function, signature in STATIC.items():
         folder = root / "accepted" / function.__name__
@@ -227,7 +229,7 @@ def main(root):
         write(folder, "signature", signature)
         if function in (movement, reductions, indexing, dots, control_flow):
             write(folder, "module.oldest", serialize_portable_artifact(lowered.compiler_ir(), "1.0.0"))
-        for number in range(3):
+        for number in range(3 if with_runs else 0):
             write_run(folder, number, function, draw(signature))
     for name, (function, signature, *constraints) in SYMBOLIC.items():
         folder = root / "accepted" / name
@@ -237,7 +239,8 @@ def main(root):
         portable = jax.export.export(jax.jit(function), platforms=["cpu", "cuda"])(*specs)
         write(folder, "module.bytecode", portable.mlir_module_serialized)
         write(folder, "signature", signature)
-        for number, (b, n) in enumerate([(2, 2), (5, 7)] if constraints else [(1, 1), (6, 2)]):
+        sizes = [(2, 2), (5, 7)] if constraints else [(1, 1), (6, 2)]
+        for number, (b, n) in enumerate(sizes if with_runs else []):
             write_run(folder, number, function, draw(signature, b=b, n=n))
     for name, function in REFUSED.items():
         write_static_forms(root / "refused" / name, function, draw("f32[4,4]"))
