@@ -1,12 +1,11 @@
 import os
-import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pytest
+from kcompile_command import kcompile
 
 import kcall
 
@@ -29,13 +28,6 @@ X = np.arange(300, dtype=np.float32)
 def beside_a_module(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("op.mlir").write_text(MODULE)
-
-
-def kcompile(arguments, status=0, env=None, under=(), **options):
-    command = [*under, shutil.which("kcompile"), *arguments.split()]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}), timeout=120, **options)
-    assert done.returncode == status, done.stderr
-    return done.stderr if status else done.stdout
 
 
 def assert_computes(path, device):
@@ -96,6 +88,7 @@ def test_only_fast_math_contracts():
         ("op.mlir", "-o OUTPUT is missing"),
         ("op.mlir -o", "needs a value"),
         ("op.mlir -o op.kx --quick", "unknown option --quick"),
+        ("op.mlir -o op.kx -target sm_90", "unknown option -target"),
         ("op.mlir -o op.exe", "must end in .kx"),
         ("op.mlir -o op.kx --target sm_9", "unknown target 'sm_9'"),
         ("op.mlir -o op.cubin --target cpu", "cannot hold code for"),
