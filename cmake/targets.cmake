@@ -66,11 +66,16 @@ function(kcall_use_test_driver test)
 endfunction()
 
 # kcall_test_program(output source [kcompile's options...])
-# Compiles a module with this build's kcompile, into the current binary folder.
+# Compiles a module into the current binary folder, with this build's kcompile,
+# or with KCALL_TEST_KCOMPILE so that a sanitizer's build need not make one.
 function(kcall_test_program output source)
   cmake_path(ABSOLUTE_PATH source)
+  set(kcompile $<TARGET_FILE:kcompile>)
+  if(KCALL_TEST_KCOMPILE)
+    set(kcompile ${KCALL_TEST_KCOMPILE})
+  endif()
   add_custom_command(OUTPUT ${output}
     COMMAND ${CMAKE_COMMAND} -E env KCALL_CACHE=off CUDA_HOME=${KCALL_CUDA_HOME}
-            $<TARGET_FILE:kcompile> ${source} -o ${output} ${ARGN}
-    DEPENDS kcompile ${source} VERBATIM)
+            ${kcompile} ${source} -o ${output} ${ARGN}
+    DEPENDS ${kcompile} ${source} VERBATIM)
 endfunction()

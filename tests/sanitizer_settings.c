@@ -13,8 +13,9 @@ const char* __asan_default_options(void) {
 
 const char* __ubsan_default_options(void) { return "print_stacktrace=1"; }
 
+// A test starts the thread pool again in the child of a fork.
 const char* __tsan_default_options(void) {
-  return "halt_on_error=1:allocator_may_return_null=1";
+  return "halt_on_error=1:allocator_may_return_null=1:die_after_fork=0";
 }
 
 #pragma GCC visibility pop

@@ -27,14 +27,8 @@ if(NOT KCALL_SANITIZE)
             ${PROJECT_SOURCE_DIR}/runtime/include/kcall/kcall.h)
 endif()
 
-if(NOT KCALL_BUILD_COMPILER)
-  # The rest need programs, which another build's kcompile can make.
-  if(NOT KCALL_TEST_KCOMPILE)
-    return()
-  endif()
-  add_executable(kcompile IMPORTED)
-  set_target_properties(kcompile PROPERTIES
-    IMPORTED_LOCATION ${KCALL_TEST_KCOMPILE})
+if(NOT KCALL_BUILD_COMPILER AND NOT KCALL_TEST_KCOMPILE)
+  return()
 endif()
 
 foreach(entry square_add negate transpose subtract_sums primes double_until
@@ -66,6 +60,8 @@ kcall_test(damage_test SOURCES damage_test.cc
 kcall_test(threads_test CUDA SOURCES threads_test.cc DEPS kcall_runtime_testing)
 # A sanitizer has its own allocator and mappings, and its own check for leaks.
 if(NOT KCALL_SANITIZE)
+  kcall_test(allocation_test SOURCES allocation_test.cc
+             DEPS kcall_runtime_testing)
   kcall_test(leak_test CUDA SOURCES leak_test.cc DEPS kcall_runtime_testing)
 endif()
 

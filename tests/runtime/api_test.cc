@@ -1,19 +1,8 @@
 // What the API promises on any device, shown on the CPU.
 
-#include <atomic>
-#include <cstdlib>
-#include <new>
+#include <string>
 
 #include "tests/runtime/testing.h"
-
-std::atomic<int> allocations;
-
-void* operator new(size_t size) {
-  ++allocations;
-  return std::malloc(size);
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t) noexcept { std::free(memory); }
 
 namespace kcall {
 namespace {
@@ -105,21 +94,6 @@ TEST_F(Api, RefusesCodeForAnotherProcessor) {
       KCALL_FAILED_PRECONDITION,
       std::string("which cpu cannot run; compile it for ") + DeviceTarget(kCpu),
       LoadTestProgram("foreign").Run({x}));
-}
-
-TEST_F(Api, RunningIntoCompactTensorsAllocatesNothing) {
-  // A dimension of one may have any stride.
-  const Strided row = {x, {1, 4}, {77, 1}};
-  const View result(out, {1, 4});
-  square_add.Prepare(kCpu);
-  negate.Prepare(kCpu);
-  const int before = allocations;
-  negate.RunInto({x}, {y});
-  square_add.RunInto({row, row}, {result});
-  EXPECT_EQ(allocations, before);
-  EXPECT_EQ(out[3], 20);
-  negate.Run({x});
-  EXPECT_GT(allocations, before);
 }
 
 TEST_F(Api, TensorsDeleteWhatTheyAdoptExactlyOnce) {
