@@ -11,6 +11,11 @@ kcall_test(sim_conformance_test CUDA
   SOURCES cub_test.cc driver_test.cc instruction_test.cc program_test.cc
           scalar_test.cc
   DEPS kcall_sim_harness)
+if(KCALL_SANITIZE)
+  # The host's half of cuda_bf16.h casts 2^64 to an integer.
+  set_property(SOURCE scalar_test.cc PROPERTY COMPILE_OPTIONS
+    -fno-sanitize=float-cast-overflow)
+endif()
 # The newest instructions need a newer device than the default one.
 set_property(TEST sim_conformance_test PROPERTY ENVIRONMENT
   KCALL_SIM_DEVICES=100)
