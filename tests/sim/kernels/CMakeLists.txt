@@ -14,7 +14,7 @@ endforeach()
 if(KCALL_BUILD_COMPILER)
   find_program(KCALL_LLC llc HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
   find_file(KCALL_LIBDEVICE libdevice.10.bc
-            HINTS ${KCALL_CUDA_HINTS} PATH_SUFFIXES nvvm/libdevice REQUIRED)
+            HINTS ${KCALL_CUDA_HOME}/nvvm/libdevice REQUIRED)
   add_custom_command(OUTPUT libdevice.ptx
     COMMAND ${KCALL_LLC} -mtriple=nvptx64-nvidia-cuda -mcpu=sm_80
             ${KCALL_LIBDEVICE} -o libdevice.ptx
