@@ -7,6 +7,7 @@
 
 #include <memory>
 
+#include "ffi/python/native/c_string.h"
 #include "ffi/python/native/exceptions.h"
 #include "ffi/python/native/gil.h"
 #include "kcall/compiler.h"
@@ -36,11 +37,13 @@ nb::bytes Compile(const nb::bytes& source, const nb::bytes& file_name,
                   const std::optional<std::string>& entry,
                   const std::vector<std::string>& targets, bool fast_math) {
   std::vector<const char*> names;
-  for (const std::string& target : targets) names.push_back(target.c_str());
+  for (const std::string& target : targets) {
+    names.push_back(CString(target, "a target"));
+  }
   const kcall_compile_options options{
       .struct_size = sizeof(kcall_compile_options),
       .file_name = file_name.c_str(),
-      .entry = entry ? entry->c_str() : nullptr,
+      .entry = entry ? CString(*entry, "the entry") : nullptr,
       .num_targets = names.size(),
       .targets = names.data(),
       .fast_math = fast_math};
@@ -50,10 +53,10 @@ nb::bytes Compile(const nb::bytes& source, const nb::bytes& file_name,
 }
 
 nb::bytes Package(const nb::bytes& file, const nb::bytes& path) {
-  return BytesFrom(
-      [data = file.data(), size = file.size(), name = path.c_str()] {
-        return kcall_package(data, size, name);
-      });
+  return BytesFrom([data = file.data(), size = file.size(),
+                    name = CString(path, "the path")] {
+    return kcall_package(data, size, name);
+  });
 }
 
 void Bind(nb::module_& module) {

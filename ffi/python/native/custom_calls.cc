@@ -7,6 +7,7 @@
 
 #include "ffi/dlpack/call.h"
 #include "ffi/python/native/bindings.h"
+#include "ffi/python/native/c_string.h"
 #include "ffi/python/native/gil.h"
 #include "ffi/python/native/import.h"
 #include "kcall/types.hpp"
@@ -79,9 +80,9 @@ void Handle(const kcall_frame* frame) {
 
 void Register(const std::string& name, const std::string& platform,
               const nb::callable& handler) {
-  const kcall_custom_call call{sizeof(kcall_custom_call), name.c_str(),
-                               dlpack::ParseDevice(platform).device_type,
-                               Handle, handler.ptr()};
+  const kcall_custom_call call{
+      sizeof(kcall_custom_call), CString(name, "the name"),
+      dlpack::ParseDevice(platform).device_type, Handle, handler.ptr()};
   Check(kcall_custom_call_register(&call));
   handler.inc_ref();  // A registration is for good.
 }
@@ -90,10 +91,10 @@ void RegisterKernel(const std::string& name, const nb::bytes& code,
                     const std::string& entry, std::array<uint32_t, 3> grid,
                     std::array<uint32_t, 3> block, uint32_t shared_bytes) {
   const kcall_cuda_kernel kernel{sizeof(kcall_cuda_kernel),
-                                 name.c_str(),
+                                 CString(name, "the name"),
                                  code.data(),
                                  code.size(),
-                                 entry.c_str(),
+                                 CString(entry, "the entry"),
                                  {grid[0], grid[1], grid[2]},
                                  {block[0], block[1], block[2]},
                                  shared_bytes};
@@ -106,7 +107,8 @@ nb::object Invoke(const std::string& name, const nb::tuple& operands,
   std::vector<kcall_attribute> views;
   for (const auto& [key, kind, dtype, bytes] : attributes) {
     const DLDataType type = ToDataType(dtype);
-    views.push_back({key.c_str(), static_cast<kcall_attribute_kind>(kind), type,
+    views.push_back({CString(key, "an attribute's name"),
+                     static_cast<kcall_attribute_kind>(kind), type,
                      bytes.data(), bytes.size() / (type.bits / 8)});
   }
   dlpack::Call call{.device = ToDevice(device), .stream = ToStream(stream)};
@@ -114,7 +116,7 @@ nb::object Invoke(const std::string& name, const nb::tuple& operands,
   call.results = ImportOut(out, call.stream);
   {
     const Unlocked unlocked;
-    dlpack::Invoke(name.c_str(), views, call);
+    dlpack::Invoke(CString(name, "the name"), views, call);
   }
   return ToResult(*call.results);
 }
@@ -125,7 +127,7 @@ void BindCustomCalls(nb::module_& module) {
   module.def("register_custom_call", Register);
   module.def("register_cuda_kernel", RegisterKernel);
   module.def("load_library", [](const nb::bytes& path) {
-    Check(kcall_custom_call_load_library(path.c_str()));
+    Check(kcall_custom_call_load_library(CString(path, "the path")));
   });
   module.def("invoke", Invoke, "name"_a, "operands"_a, "out"_a.none(),
              "attributes"_a, "device"_a.none(), "stream"_a.none());

@@ -139,6 +139,18 @@ def test_bad_registrations():
         custom_calls.register_cuda_kernel("test.kernel", b"", entry="kernel", block=(1, 2, 3, 4))
 
 
+def test_a_name_is_not_cut_short_at_a_nul():
+    for attempt in (
+        lambda: custom_calls.register("test.other\0", fail),
+        lambda: custom_calls.call("test.note\0more", X, out=()),
+        lambda: custom_calls.load_library("libm.so.6\0more"),
+        lambda: kcall.compile("", entry="main\0more"),
+        lambda: kcall.compile("", targets=["cpu\0more"]),
+    ):
+        with pytest.raises(ValueError, match="holds a NUL"):
+            attempt()
+
+
 def test_a_python_handler_queues_work_on_the_stream(cuda):
     double = kcall.jax.op(lambda x: 2 * x).compile(X)
     custom_calls.register(
