@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <mutex>
+#include <new>
 #include <string>
 #include <utility>
 
@@ -85,11 +86,13 @@ const kcall_signature* kcall_program_signature(const kcall_program* program) {
   return program->signature.get();
 }
 
-const char* kcall_program_describe(const kcall_program* program) {
+const char* kcall_program_describe(const kcall_program* program) try {
   std::call_once(program->described, [program] {
     program->description = kcall::Describe(program->impl.artifact()).ToString();
   });
   return program->description.c_str();
+} catch (const std::bad_alloc&) {
+  return nullptr;
 }
 
 kcall_error* kcall_program_result_shapes(const kcall_program* program,

@@ -80,7 +80,9 @@ class Program {
   }
 
   nb::object Json() const {
-    return Decode(kcall_program_describe(program_.get()));
+    const char* json = kcall_program_describe(program_.get());
+    if (!json) throw std::bad_alloc();
+    return Decode(json);
   }
 
   std::vector<int64_t> ResultDims(Types operands) const {

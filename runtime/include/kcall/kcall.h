@@ -156,7 +156,8 @@ typedef struct kcall_signature {
   int has_side_effects;
 } kcall_signature;
 
-// Both live as long as the program. Of the JSON, only "signature" is stable.
+// Both live as long as the program. Of the JSON, only "signature" is stable; it
+// is NULL if there is no memory for it.
 KCALL_EXPORT const kcall_signature* kcall_program_signature(
     const kcall_program* program);
 KCALL_EXPORT const char* kcall_program_describe(const kcall_program* program);

@@ -253,7 +253,11 @@ class Program {
   const kcall_signature& signature() const {
     return *kcall_program_signature(get());
   }
-  std::string Describe() const { return kcall_program_describe(get()); }
+  std::string Describe() const {
+    const char* json = kcall_program_describe(get());
+    if (!json) throw Error(KCALL_OUT_OF_MEMORY, "out of memory on the host");
+    return json;
+  }
 
   std::vector<std::vector<int64_t>> ResultShapes(Operands operands) const {
     const Span specs(signature().results, signature().num_results);
