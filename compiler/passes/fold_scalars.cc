@@ -28,6 +28,7 @@ bool Holds(Comparison comparison, std::partial_ordering order) {
     case Comparison::kGe:
       return order >= 0;
   }
+  return false;
 }
 
 Scalar Extreme(bool greatest, Scalar a, Scalar b) {

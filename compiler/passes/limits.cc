@@ -31,8 +31,8 @@ absl::Status CheckReducer(const Node& node) {
   }
   int64_t ops = 0;
   for (const auto& inner : node.regions[0]->nodes) {
-    if (inner->op != Op::kParameter)
-      ops += IsFormula(*inner) ? kOpsInFormula : 1;
+    if (inner->op == Op::kParameter) continue;
+    ops += IsFormula(*inner) ? kOpsInFormula : 1;
   }
   if (ops <= kMaxReducerOps) return absl::OkStatus();
   return InvalidArgument("the region of a ", Name(node.op), " comes to ", ops,
@@ -40,8 +40,9 @@ absl::Status CheckReducer(const Node& node) {
 }
 
 absl::Status CheckNode(const Node& node, int& formulas) {
-  if (IsReduction(node.op) || node.op == Op::kScatter)
+  if (IsReduction(node.op) || node.op == Op::kScatter) {
     return CheckReducer(node);
+  }
   if (!IsFormula(node) || ++formulas <= kMaxFormulas) return absl::OkStatus();
   return InvalidArgument("the module has more than ", kMaxFormulas,
                          " complex or special functions");
