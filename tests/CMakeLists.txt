@@ -1,5 +1,6 @@
 add_subdirectory(sim)
 add_subdirectory(runtime)
+add_subdirectory(promises)
 if(KCALL_BUILD_COMPILER)
   add_subdirectory(compiler)
   add_subdirectory(${PROJECT_SOURCE_DIR}/docs/examples examples)
