@@ -1,14 +1,15 @@
 # The manual's C++ examples, which the tests build and run.
 
-set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_compile_options(-Wall -Wextra -Wpedantic)
 
-add_executable(run_cubin run_cubin.cc)
-target_link_libraries(run_cubin PRIVATE kcall)
-add_test(NAME run_cubin_example COMMAND run_cubin rmsnorm.cubin)
-kcall_use_test_driver(run_cubin_example)
+foreach(example register_scale run_cubin)
+  add_executable(${example} ${example}.cc)
+  target_link_libraries(${example} PRIVATE kcall)
+  add_test(NAME ${example}_example COMMAND ${example})
+  kcall_use_test_driver(${example}_example)
+endforeach()
 
 add_executable(stock_rmsnorm stock_rmsnorm.cc)
 target_link_libraries(stock_rmsnorm PRIVATE kcall)
@@ -17,6 +18,8 @@ add_test(NAME stock_rmsnorm_example
 
 add_library(scale_library MODULE scale_library.cc)
 target_link_libraries(scale_library PRIVATE kcall_headers)
+# The headers need no more than this.
+set_target_properties(scale_library PROPERTIES CXX_STANDARD 17)
 
 foreach(format ptx cubin)
   add_custom_command(OUTPUT scale.${format}
