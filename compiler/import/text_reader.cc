@@ -1,8 +1,6 @@
 #include "compiler/import/text_reader.h"
 
 #include <memory>
-#include <mutex>
-#include <new>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -13,7 +11,6 @@
 #include "compiler/import/printable.h"
 #include "compiler/import/text_screen.h"
 #include "compiler/ir/verify.h"
-#include "llvm/Support/ErrorHandling.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/SourceMgr.h"
 #include "mlir/AsmParser/AsmParser.h"
@@ -288,21 +285,11 @@ absl::Status ToStatus(mlir::Diagnostic& diagnostic,
                                          absl::StripSuffix(unknown[1], "' ")));
 }
 
-// Otherwise LLVM ends the process when one of its own allocations fails.
-void ThrowWhenOutOfMemory() {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    llvm::install_bad_alloc_error_handler(
-        [](void*, const char*, bool) { throw std::bad_alloc(); });
-  });
-}
-
 }  // namespace
 
 absl::StatusOr<syntax::Block> ReadText(absl::string_view source,
                                        const std::string& file_name) {
   KCALL_ASSIGN_OR_RETURN(const std::string text, ScreenText(source, file_name));
-  ThrowWhenOutOfMemory();
   llvm::SourceMgr sources;
   sources.AddNewSourceBuffer(
       llvm::MemoryBuffer::getMemBuffer(text, kBufferName), llvm::SMLoc());
