@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -62,7 +63,10 @@ def test_each_step_gets_its_own_verdict(run):
     assert (outcomes["fails"].notes, outcomes["skips"].notes) == (["failed: Suite.b"], ["2 skipped: no GPU"])
 
 
-def test_the_deadline_interrupts_and_then_kills(run):
+@pytest.mark.parametrize("on_interrupt", [signal.default_int_handler, signal.SIG_IGN], ids=["foreground", "background"])
+def test_the_deadline_interrupts_and_then_kills(run, on_interrupt, request):
+    previous = signal.signal(signal.SIGINT, on_interrupt)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     start = time.monotonic()
     outcomes = run(
         shell("reports", "trap 'echo so far; exit 0' INT; sleep 100"),

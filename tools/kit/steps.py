@@ -54,6 +54,9 @@ class Runner:
 
     def run(self, steps: Sequence[Step], seconds: float, width: int) -> None:
         """Runs at most `width` steps at a time, and ends within `seconds`."""
+        # A shell's background job ignores SIGINT. The steps would inherit that, but not a handler.
+        if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+            signal.signal(signal.SIGINT, lambda *_: None)
         deadline = time.monotonic() + seconds - GRACE_SECONDS
         waiting = list(steps)
         running: list[_Process] = []
