@@ -89,6 +89,16 @@ TEST_F(CompilerApi, ExplainsErrors) {
               HasSubstr("struct_size"));
 }
 
+TEST_F(CompilerApi, ReadsNoOptionPastTheCallersStruct) {
+  const kcall_compile_options options = {
+      .struct_size = offsetof(kcall_compile_options, entry),
+      .file_name = "op.mlir",
+      .entry = "absent"};
+  const std::string source = kModule;
+  EXPECT_EQ(Output(kcall_compile(source.data(), source.size(), &options)).code,
+            0);
+}
+
 TEST_F(CompilerApi, PackagesTheOneTargetThatSuits) {
   const std::string file = Compile(kModule, {"cpu", "sm_80"}).data;
   EXPECT_EQ(Package(file, "a.kx").data, file);
