@@ -4,6 +4,7 @@ kcall_library(kcall_emit
     cpu_rows.cc
     cpu_streams.cc
     cpu_transpose.cc
+    cpu_tuples.cc
     emit.cc
     gpu_lines.cc
     gpu_loop.cc

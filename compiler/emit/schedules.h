@@ -12,6 +12,7 @@ void EmitSchedule(KernelEmitter& emitter, const GpuLoopConfig& config);
 void EmitSchedule(KernelEmitter& emitter, const GpuTransposeConfig& config);
 void EmitSchedule(KernelEmitter& emitter, const GpuLinesConfig& config);
 void EmitSchedule(KernelEmitter& emitter, const CpuRowsConfig& config);
+void EmitSchedule(KernelEmitter& emitter, const CpuTuplesConfig& config);
 void EmitSchedule(KernelEmitter& emitter, const CpuTransposeConfig& config);
 void EmitSchedule(KernelEmitter& emitter, const StripsConfig& config);
 void EmitSchedule(KernelEmitter& emitter, const UpdateConfig& config);

@@ -15,4 +15,5 @@ kcall_library(kcall_schedule
     product_layout.cc
     product_scratch.cc
     sweeps.cc
+    tuples.cc
   DEPS kcall_fusion kcall_kernel)

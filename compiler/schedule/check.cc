@@ -13,6 +13,7 @@
 #include "compiler/schedule/layout.h"
 #include "compiler/schedule/product_scratch.h"
 #include "compiler/schedule/sweeps.h"
+#include "compiler/schedule/tuples.h"
 #include "support/status.h"
 
 // Returns the rule from the enclosing function if it is broken.
@@ -121,6 +122,16 @@ class Checker {
         length.is_constant() &&
             bytes * (length.constant() + kMaxCpuLanes) <= kMaxCpuScratchBytes,
         "the kept values must fit on the stack");
+    return nullptr;
+  }
+
+  const char* operator()(const CpuTuplesConfig& c) const {
+    KCALL_RULE(!target_.is_gpu() && (IsFlat() || HasLines()),
+               "it is for a CPU, and not for an update or a sort");
+    KCALL_RULE(IsMadeOfTuples(fusion_, c.size),
+               "the elements must be whole tuples, and a row just one");
+    KCALL_RULE(AreLanes(c.lanes), kLanesRule);
+    KCALL_RULE(c.block_vectors > 0, "a block must have elements");
     return nullptr;
   }
 

@@ -43,9 +43,10 @@ std::vector<Config> ChooseForCpu(const Problem& problem) {
   const Domain& domain = problem.fusion.domain;
   if (domain.is_flat()) {
     const auto transposed = ChooseTransposedAxis(problem);
-    if (!transposed) return ChooseCpuRows(problem);
-    return {{ChooseCpuTranspose(problem, *transposed)}};
+    if (transposed) return {{ChooseCpuTranspose(problem, *transposed)}};
   }
+  if (const auto tuples = ChooseCpuTuples(problem)) return {{*tuples}};
+  if (domain.is_flat()) return ChooseCpuRows(problem);
   // Partial sums of more columns than one strip are best made in memory order.
   const bool wide_partials =
       !domain.space && problem.Guess(domain.lines().inner) >

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "compiler/schedule/choosers.h"
+#include "compiler/schedule/tuples.h"
 
 namespace kcall {
 namespace {
@@ -118,6 +119,28 @@ std::vector<Config> ChooseCpuRows(const Problem& problem) {
   if (length.is_constant()) return {{keeping}};
   keeping.max_length = longest;
   return {{keeping}, {config}};
+}
+
+std::optional<CpuTuplesConfig> ChooseCpuTuples(const Problem& problem) {
+  const Fusion& fusion = problem.fusion;
+  const CpuTuning& tuning = problem.tuning.cpu;
+  const int lanes = LanesInRegister(problem.target, problem.element_bytes());
+  if (const char* e = getenv("TUP")) { int s = atoi(e); if (s == 0) return std::nullopt; if (IsMadeOfTuples(fusion, s)) return CpuTuplesConfig{s, lanes*2, 128}; }
+  const auto fills_vectors = [&](const std::optional<Expr>& length) {
+    return length && 2 * problem.Guess(*length) > lanes;
+  };
+  if (fusion.domain.is_flat() && (fills_vectors(FindPlainRowLength(fusion)) ||
+                                  fills_vectors(PlainTupleRow(fusion, 1, lanes)))) {
+    return std::nullopt;
+  }
+  for (int size = 2; size <= kLargestTuple && size * fusion.cost() <= 2048; ++size) {
+    if (IsMadeOfTuples(fusion, size) &&
+        fills_vectors(PlainTupleRow(fusion, size, lanes))) {
+      const int64_t vectors = tuning.block_elements / (size * lanes);
+      return CpuTuplesConfig{size, lanes, static_cast<int>(std::max<int64_t>(vectors, 1))};
+    }
+  }
+  return std::nullopt;
 }
 
 CpuTransposeConfig ChooseCpuTranspose(const Problem& problem,

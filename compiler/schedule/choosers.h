@@ -4,6 +4,7 @@
 #define KCALL_COMPILER_SCHEDULE_CHOOSERS_H_
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "compiler/schedule/choose.h"
@@ -33,6 +34,8 @@ int ChooseTileHeight(const Problem& problem);
 // For a loop over `length` elements that each cost `cost`.
 int ChooseCpuLanes(const Problem& problem, int cost, const Expr& length);
 std::vector<Config> ChooseCpuRows(const Problem& problem);
+// Gives nothing if vectors along the rows would do as well.
+std::optional<CpuTuplesConfig> ChooseCpuTuples(const Problem& problem);
 CpuTransposeConfig ChooseCpuTranspose(const Problem& problem,
                                       const TransposedAxis& transposed);
 StripsConfig ChooseCpuStrips(const Problem& problem);

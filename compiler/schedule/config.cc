@@ -67,6 +67,13 @@ Form FormOf(CpuRowsConfig& c) {
            {"nontemporal_from", &c.nontemporal_from}}};
 }
 
+Form FormOf(CpuTuplesConfig& c) {
+  return {"cpu_tuples",
+          {{"size", &c.size},
+           {"lanes", &c.lanes},
+           {"block_vectors", &c.block_vectors}}};
+}
+
 Form FormOf(CpuTransposeConfig& c) {
   return {"cpu_transpose",
           {{"shape", &c.transposed.shape},

@@ -112,6 +112,16 @@ struct CpuRowsConfig {
   bool operator==(const CpuRowsConfig&) const = default;
 };
 
+// For a short last axis. Each lane takes a tuple of `size` neighbouring
+// elements, which in a fusion with reductions is a whole row.
+struct CpuTuplesConfig {
+  int size = 2;
+  int lanes = 1;
+  int block_vectors = 1;
+
+  bool operator==(const CpuTuplesConfig&) const = default;
+};
+
 // A block copies a tile of each transposed input to the stack, in squares that
 // are transposed in registers, and then computes the tile's rows.
 struct CpuTransposeConfig {
@@ -257,7 +267,7 @@ struct GpuProductConfig {
 
 using Schedule =
     std::variant<GpuLoopConfig, GpuTransposeConfig, GpuLinesConfig,
-                 CpuRowsConfig, CpuTransposeConfig, StripsConfig, UpdateConfig,
+                 CpuRowsConfig, CpuTuplesConfig, CpuTransposeConfig, StripsConfig, UpdateConfig,
                  RunsConfig, SortedRowsConfig, TallyConfig, MergeConfig,
                  WhileConfig, CpuProductConfig, CpuStreamsConfig,
                  GpuProductConfig>;

@@ -70,6 +70,7 @@ struct GuardAdder {
     });
   }
 
+  bool operator()(const CpuTuplesConfig&) const { return true; }
   bool operator()(const CpuTransposeConfig&) const { return true; }
   bool operator()(const UpdateConfig&) const { return true; }
   bool operator()(const RunsConfig&) const { return true; }

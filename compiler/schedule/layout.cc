@@ -165,10 +165,9 @@ int ColumnPartialBytes(const Fusion& fusion) {
              : 0;
 }
 
-Expr PlainRowLength(const Fusion& fusion) {
+std::optional<Expr> FindPlainRowLength(const Fusion& fusion) {
   const std::vector<Read> reads = MappedReads(fusion);
-  const std::vector<Shape> shapes = DistinctShapes(fusion);
-  for (const absl::Span<const Expr> dims : shapes) {
+  for (const absl::Span<const Expr> dims : DistinctShapes(fusion)) {
     for (int axis = 0; axis < dims.size(); ++axis) {
       const Expr length = Product(dims.subspan(axis));
       const Expr row = Expr::Variable(0, Product(dims.first(axis)));
@@ -176,7 +175,12 @@ Expr PlainRowLength(const Fusion& fusion) {
       if (IsPlain(fusion, reads, row * length + column, column)) return length;
     }
   }
-  return shapes.back().empty() ? 1 : shapes.back().back();
+  return std::nullopt;
+}
+
+Expr PlainRowLength(const Fusion& fusion) {
+  const Shape last = DistinctShapes(fusion).back();
+  return FindPlainRowLength(fusion).value_or(last.empty() ? 1 : last.back());
 }
 
 Space RowsOf(const Fusion& fusion) {

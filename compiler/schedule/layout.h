@@ -33,6 +33,8 @@ int ColumnPartialBytes(const Fusion& fusion);
 
 // The longest rows, of a flat fusion, along which no index needs a division.
 // For x[b,768] + bias[768] it is 768, and for x + y it is the whole array.
+std::optional<Expr> FindPlainRowLength(const Fusion& fusion);
+// The same, or if there are none, the length of the last axis.
 Expr PlainRowLength(const Fusion& fusion);
 
 // The fusion's elements as rows in memory order. It must not sweep whole

@@ -75,6 +75,17 @@ bool IndexEmitter::VariesByLane(const Expr& e) const {
   });
 }
 
+int64_t IndexEmitter::LaneStride(const Expr& e, int lanes) {
+  const Expr lane = Lane(lanes);
+  for (const Term& term : e.terms()) {
+    if (term.factors.size() == 1 && Expr::FromAtom(term.factors[0]) == lane &&
+        !VariesByLane(e - lane * term.coefficient)) {
+      return term.coefficient;
+    }
+  }
+  return 0;
+}
+
 Reg IndexEmitter::EmitSize(const Expr& size, DType dtype) {
   if (size.is_constant()) return builder_.Int(dtype, size.constant());
   const int number = std::ranges::find(sizes_, size) - sizes_.begin();

@@ -55,6 +55,8 @@ class IndexEmitter {
   // The variable that counts a vector's lanes.
   Expr Lane(int lanes);
   bool VariesByLane(const Expr& e) const;
+  // How much `e` grows from each lane to the next, or 0 if that is no constant.
+  int64_t LaneStride(const Expr& e, int lanes);
 
   // The exact value, as an i32 or an i64.
   Reg Emit(const Expr& e);

@@ -1,7 +1,6 @@
-// Where each lane of a CPU's vector has a short run of neighbouring elements,
-// the runs together are one block of memory. Whole vectors of it and a few
-// permutes are several times faster than a gather or a scatter for each element
-// of the run.
+// Where each lane of a CPU's vector has a tuple of neighbouring elements, the
+// tuples together are one block of memory. Whole vectors of it and a few
+// permutes are several times faster than a gather or a scatter for each member.
 
 #ifndef KCALL_COMPILER_EMIT_PARTS_INTERLEAVED_H_
 #define KCALL_COMPILER_EMIT_PARTS_INTERLEAVED_H_
@@ -13,10 +12,11 @@
 namespace kcall {
 
 // As Site::Read, of a memory with this many elements, or an absent Reg if the
-// lanes' positions are not such runs apart.
+// lanes' positions are not a tuple apart. A block that is in `parted` is not
+// loaded again.
 Reg ReadInterleaved(const Site& site, const kernel::Memory& memory,
                     const Expr& elements, const Expr& position,
-                    const Mask& mask);
+                    const Mask& mask, PartedBlocks* parted = nullptr);
 
 // As Site::Write of each value in turn.
 void WriteInterleaved(const Site& site, const kernel::Memory& memory,

@@ -1,10 +1,15 @@
 #include "compiler/emit/parts/permuted_read.h"
 
+#include <algorithm>
+#include <cstdlib>
 #include <utility>
 #include <vector>
 
 namespace kcall {
 namespace {
+
+// A longer one takes more loads and permutes than a gather is worth.
+constexpr int kLongestStride = 8;
 
 // For each run of `repeats` lanes, whether any of them is on.
 Reg AnyOfEachRun(Reg mask, int repeats) {
@@ -34,20 +39,27 @@ Reg ReadRepeated(KernelEmitter& emitter, const kernel::Memory& memory,
   return kernel::Permute({emitter.builder().Load(access)}, std::move(sources));
 }
 
-// Lane i of the result is element `first` + 2 * i. The two loads overlap by one
-// element, so that nothing past the last lane's is touched.
-Reg ReadEveryOther(KernelEmitter& emitter, const kernel::Memory& memory,
-                   const Expr& first, int lanes, Reg mask) {
-  Regs halves;
-  for (const int offset : {0, lanes - 1}) {
-    const kernel::Access access{&memory, emitter.indices().Emit(first + offset),
-                                lanes, mask};
+// Lane i of the result is element `first` + i * `stride`. The last load overlaps
+// the one before it, so that nothing beyond the lanes' elements is touched.
+Reg ReadStrided(KernelEmitter& emitter, const kernel::Memory& memory,
+                const Expr& first, int lanes, int stride, Reg mask) {
+  const int lowest = std::min(stride, 0) * (lanes - 1);
+  const int last_start = std::abs(stride) * (lanes - 1) + 1 - lanes;
+  Regs vectors;
+  for (int start = 0; start < last_start + lanes; start += lanes) {
+    const Expr address = first + lowest + std::min(start, last_start);
+    const kernel::Access access{&memory, emitter.indices().Emit(address), lanes,
+                                mask};
     emitter.CheckBounds(access);
-    halves.push_back(emitter.builder().Load(access));
+    vectors.push_back(emitter.builder().Load(access));
   }
+  const int last_vector = (static_cast<int>(vectors.size()) - 1) * lanes;
   std::vector<int> sources(lanes);
-  for (int i = 0; i < lanes; ++i) sources[i] = 2 * i + (2 * i < lanes ? 0 : 1);
-  return kernel::Permute(std::move(halves), std::move(sources));
+  for (int i = 0; i < lanes; ++i) {
+    const int at = i * stride - lowest;
+    sources[i] = at < last_vector ? at : last_vector + at - last_start;
+  }
+  return kernel::Permute(std::move(vectors), std::move(sources));
 }
 
 }  // namespace
@@ -65,11 +77,13 @@ Reg ReadPermuted(KernelEmitter& emitter, const kernel::Memory& memory,
       return ReadRepeated(emitter, memory, first, lanes, repeats, mask);
     }
   }
-  const Expr first = address - 2 * lane;
-  if (emitter.target().is_gpu() || mask.lanes || indices.VariesByLane(first)) {
+  const int64_t stride = indices.LaneStride(address, lanes);
+  if (emitter.target().is_gpu() || mask.lanes || std::abs(stride) < 2 ||
+      std::abs(stride) > kLongestStride) {
     return {};
   }
-  return ReadEveryOther(emitter, memory, first, lanes, mask.uniform);
+  return ReadStrided(emitter, memory, address - lane * stride, lanes,
+                     static_cast<int>(stride), mask.uniform);
 }
 
 }  // namespace kcall

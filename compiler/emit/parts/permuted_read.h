@@ -12,7 +12,7 @@ namespace kcall {
 // an absent Reg if it is in neither:
 //  - Neighbouring lanes share an element, as where a byte holds two 4-bit
 //    elements, or where a short block of elements has one scale.
-//  - On a CPU, lanes take every other element, as where two are packed in one.
+//  - On a CPU, lanes are a few elements apart, as in one channel of an image.
 Reg ReadPermuted(KernelEmitter& emitter, const kernel::Memory& memory,
                  const Expr& address, int lanes, const Mask& mask);
 

@@ -27,6 +27,12 @@ Site Site::Inner(int lanes) const {
   return inner;
 }
 
+std::vector<Site> Site::Siblings(int count) const {
+  Site inner = Inner(lanes_);
+  inner.parted_ = std::make_shared<PartedBlocks>();
+  return std::vector<Site>(count, inner);
+}
+
 Site Site::Prefetching() const {
   Site inner = Inner(lanes_);
   inner.prefetches_ = true;
@@ -128,7 +134,7 @@ Reg Site::Load(Value value, const Expr& position, const Mask& mask) {
   const kernel::Memory& memory = *emitter_->Buffer(value);
   Reg reg;
   if (!emitter_->target().is_gpu() && !prefetches_) {
-    reg = ReadInterleaved(*this, memory, elements, position, mask);
+    reg = ReadInterleaved(*this, memory, elements, position, mask, parted_.get());
   }
   if (!reg) reg = Read(memory, position, always_safe ? Mask() : mask);
   return loaded_[{value, position, mask.uniform.instruction(),

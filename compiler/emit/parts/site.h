@@ -7,8 +7,10 @@
 #define KCALL_COMPILER_EMIT_PARTS_SITE_H_
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <tuple>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
@@ -30,6 +32,13 @@ struct Mask {
   Reg combined() const { return Both(uniform, lanes); }
 };
 
+// Blocks of interleaved elements that have been parted, with a vector for each
+// member of their tuples; see interleaved.h. A key is the memory, the address of
+// the first tuple, the distance to the next, and the mask.
+using PartedBlocks = absl::flat_hash_map<
+    std::tuple<const kernel::Memory*, Expr, int, const void*, const void*>,
+    Regs>;
+
 class Site {
  public:
   Site(KernelEmitter& emitter, int lanes) : emitter_(&emitter), lanes_(lanes) {}
@@ -37,7 +46,10 @@ class Site {
   // A site that sees this one's variables, mask and stages. It must not
   // outlive this one.
   Site Inner(int lanes) const;
-  // The same, but it only prefetches the vectors that it would load, and gives
+  // Several such sites, for code with no branch or loop between them. They
+  // share the interleaved elements that any of them loads.
+  std::vector<Site> Siblings(int count) const;
+  // An inner site that only prefetches the vectors that it would load, and gives
   // zeros for them. For a CPU.
   Site Prefetching() const;
 
@@ -116,6 +128,7 @@ class Site {
   absl::flat_hash_map<Value, Source> sources_;
   Memo<Expr> loaded_;
   Memo<Index> evaluated_;
+  std::shared_ptr<PartedBlocks> parted_;  // Only among siblings.
 };
 
 }  // namespace kcall

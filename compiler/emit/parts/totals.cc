@@ -7,6 +7,9 @@
 
 #include "compiler/emit/parts/pairwise.h"
 #include "compiler/fusion/sum_order.h"
+#include "compiler/kernel/math/primitives.h"
+#include "compiler/kernel/narrow_floats.h"
+#include "compiler/passes/reducers.h"
 
 namespace kcall {
 namespace {
@@ -64,6 +67,69 @@ class NestedTotal : public Total {
   const int lanes_;
   const Team& team_;
   std::vector<Accumulator> levels_;
+};
+
+// The maximum or minimum of a line of floats on a CPU. x86 takes six
+// instructions for one that keeps NaNs and orders zeros. This keeps three
+// extremes of the elements' bits instead, which take one each.
+class ExtremeTotal : public Total {
+ public:
+  ExtremeTotal(KernelEmitter& emitter, const Node& node, Reg init, int lanes)
+      : reducer_(emitter, node),
+        is_maximum_(CommutativeOp(*node.regions[0]) == Op::kMaximum),
+        along_row_(SpaceOf(node).has_rows()),
+        init_(init),
+        width_(along_row_ ? std::min(lanes, emitter.target().vector_bytes /
+                                                ByteWidth(init.dtype()))
+                          : lanes),
+        most_signed_(Splat(AsSigned(init), width_)),
+        most_(Splat(AsUnsigned(init), width_)),
+        least_(Splat(AsUnsigned(init), width_)) {}
+
+  std::vector<int64_t> BeginLoop(const Expr&, int) override { return {}; }
+
+  void Add(const Regs& values, Reg mask) override {
+    const Reg all = Select(mask, values[0], init_);
+    for (int lane = 0; lane < all.lanes(); lane += width_) {
+      const Reg part = Lanes(all, lane, width_);
+      most_signed_.Set(Max(most_signed_.Get(), AsSigned(part)));
+      most_.Set(Max(most_.Get(), AsUnsigned(part)));
+      least_.Set(Min(least_.Get(), AsUnsigned(part)));
+    }
+  }
+
+  void EndBlock(int) override {}
+
+  // Each extreme is an element. The greatest as a signed number is the largest
+  // positive element, if there is one, and the greatest as an unsigned number is
+  // the lowest negative element. A NaN is beyond those. If all the elements have
+  // one sign, the least is the one nearest to zero.
+  Regs Finish() override {
+    const DType dtype = init_.dtype();
+    const Reg positive = Bitcast(most_signed_.Get(), dtype);
+    const Reg negative = Bitcast(most_.Get(), dtype);
+    const Reg wanted = is_maximum_ ? positive : negative;
+    const Reg opposite = is_maximum_ ? negative : positive;
+    const Reg exists =
+        is_maximum_ ? AsSigned(wanted) >= 0 : AsSigned(wanted) < 0;
+    const Reg total =
+        Select(IsNaN(kernel::Widen(opposite)), opposite,
+               Select(exists, wanted, Bitcast(least_.Get(), dtype)));
+    return along_row_ ? reducer_.ReduceLanes({total}) : Regs{total};
+  }
+
+ private:
+  static Reg AsSigned(Reg x) { return Bitcast(x, SignedLike(x.dtype())); }
+  static Reg AsUnsigned(Reg x) { return Bitcast(x, UnsignedLike(x.dtype())); }
+
+  const Reducer reducer_;
+  const bool is_maximum_;
+  const bool along_row_;
+  const Reg init_;
+  const int width_;
+  const kernel::Variable most_signed_;
+  const kernel::Variable most_;
+  const kernel::Variable least_;
 };
 
 // A row on a CPU, where element i of a block goes to accumulator i % count. If
@@ -184,11 +250,22 @@ class TreeTotal : public Total {
   std::optional<PairwiseStack> rounds_;
 };
 
+// Only AVX-512 has the extremes of 64-bit integers.
+bool KeepsExtremes(const Target& target, const Node& node) {
+  const std::optional<Op> op = CommutativeOp(*node.regions[0]);
+  const DType dtype = node.type().dtype;
+  return !target.is_gpu() && (op == Op::kMaximum || op == Op::kMinimum) &&
+         (dtype == DType::kF32 || (dtype == DType::kF64 && target.vector_bytes == 64) || dtype == DType::kBF16 || dtype == DType::kF16);
+}
+
 }  // namespace
 
 std::unique_ptr<Total> MakeTotal(KernelEmitter& emitter, const Node& node,
                                  const Regs& inits, int lanes,
                                  const Team& team) {
+  if (KeepsExtremes(emitter.target(), node)) {
+    return std::make_unique<ExtremeTotal>(emitter, node, inits[0], lanes);
+  }
   if (!OrderMatters(node) || !SpaceOf(node).has_rows()) {
     return std::make_unique<NestedTotal>(emitter, node, inits, lanes, team);
   }
