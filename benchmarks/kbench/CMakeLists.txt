@@ -10,6 +10,10 @@ set_target_properties(kbench_stream PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${packages})
 kcall_export_c_api_only(kbench_stream)
 
+add_library(kbench_allocator MODULE allocator.c)
+set_target_properties(kbench_allocator PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${packages})
+
 configure_file(launcher.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kbench @ONLY)
 add_custom_target(kbench)
-add_dependencies(kbench kbench_stream kcall_python)
+add_dependencies(kbench kbench_allocator kbench_stream kcall_python)

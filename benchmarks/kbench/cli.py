@@ -1,4 +1,4 @@
-"""Times kcall on memory-bound workloads, beside jax.jit, PyTorch and the memory limit.
+"""Times kcall on memory-bound workloads, beside jax.jit, PyTorch, torch.compile and the memory limit.
 
 Every result is checked against an f64 reference before it is timed. The exit
 status is 1 if kcall failed or was wrong; a peer's failure is only reported.
@@ -6,6 +6,7 @@ status is 1 if kcall failed or was wrong; a peer's failure is only reported.
 
 import argparse
 import contextlib
+import functools
 import importlib.metadata
 import os
 import re
@@ -16,7 +17,7 @@ from pathlib import Path
 import jax
 
 import kcall
-from kbench import measure, report
+from kbench import measure, process, report
 from kbench.contenders import Device
 from kbench.cpu import Cpu
 from kbench.cuda import Cuda
@@ -37,6 +38,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--only", default="", metavar="REGEX", help="the workloads whose names it matches")
     defaults = f"on the CPU {' '.join(_CPU_SIZES)}; on a GPU {' '.join(_CUDA_SIZES)}; with --scaling {_SCALING_SIZE}"
     add("--sizes", nargs="+", metavar="TYPE:ROWSxCOLUMNS", help=f"by default {defaults}")
+    add("--threads", type=int, metavar="N", help="processors for every contender; with 1, times are processor time")
+    add("--peers", default="", metavar="REGEX", help="the peers whose names it matches; torch.compile is slow to start")
     add("--rounds", type=int, default=11, help="turns for each contender (default: %(default)s)")
     add("--scaling", action="store_true", help=f"show how the time grows with {measure.SCALE} times the rows")
     add("--rehearse", action="store_true", help="check everything on tiny sizes, and report no times")
@@ -51,6 +54,9 @@ def _check(options: argparse.Namespace) -> None:
         raise ValueError(f"--device must be cpu, cuda or cuda:N; got '{options.device}'")
     if options.rounds < 1:
         raise ValueError("--rounds must be at least 1")
+    if options.threads is not None and options.device != "cpu":
+        raise ValueError("--threads is for the CPU")
+    re.compile(options.peers)
     for path in filter(None, (options.json, options.plot)):
         if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
             raise ValueError(f"cannot write {path}")
@@ -83,6 +89,7 @@ def _shrink(size: Size) -> Size:
 def _open(options: argparse.Namespace) -> Device:
     if options.device == "cpu":
         jax.config.update("jax_platforms", "cpu")
+        process.call_xla_directly()
         return Cpu()
     # JAX would take most of the GPU's memory from the others.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -112,9 +119,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         _check(options)
         jobs = _jobs(options)
+        if options.threads is not None:
+            process.use_threads(options.threads)
     except (ValueError, re.error) as error:
         parser.error(str(error))
     try:
+        if arguments is None and options.device == "cpu":  # A caller that gives arguments keeps its process.
+            process.restart_with_allocator()
         device = _open(options)
     except (ValueError, RuntimeError) as error:
         print(f"kbench: error: {error}", file=sys.stderr)
@@ -125,9 +136,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         "software": f"kcall {kcall.__version__}, JAX {jax.__version__}, PyTorch {_version('torch') or 'absent'}",
         "limit": device.limit_description,
     }
-    columns = report.scaling_columns() if options.scaling else report.comparison_columns(device.peers())
+    if options.device == "cpu":
+        setup["allocator"] = "keeps freed memory for all" if process.has_allocator() else "each contender's own"
+    peers = {name: peer for name, peer in device.peers().items() if re.search(options.peers, name)}
+    columns = report.scaling_columns() if options.scaling else report.comparison_columns(list(peers))
     results = report.Report(setup, columns, rehearsal=options.rehearse)
-    run = measure.scale if options.scaling else measure.compare
+    run = measure.scale if options.scaling else functools.partial(measure.compare, peers=peers)
     try:
         for workload, size in _with_progress(jobs):
             results.add(run(workload, size, device, 1 if options.rehearse else options.rounds))
@@ -138,5 +152,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
     print(results.table(), flush=True)
     if options.plot and results.measurements:
         results.write_plot(options.plot)
-    failed = any(m.kcall_failed(device.peers()) for m in results.measurements)
+    failed = any(m.kcall_failed(peers) for m in results.measurements)
     return 1 if failed or len(results.measurements) < len(jobs) else 0

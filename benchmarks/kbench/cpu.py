@@ -1,9 +1,6 @@
-"""Timing on the CPU, and the streaming loop that is its limit."""
+"""Timing on the CPU."""
 
-import ctypes
-import functools
 import importlib.util
-import math
 import os
 import platform
 import re
@@ -12,45 +9,28 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
-
-import kcall
-from kbench import contenders
+from kbench import contenders, inductor, limit
 from kbench.case import Buffers, Case
 from kbench.contenders import Contender, Peer
 
 _TURN_SECONDS = 0.005
+_HEAT_SECONDS = 0.0003  # A turn in the search for the limit.
 # Longer than the last contender's idle threads go on spinning.
 _PAUSE_SECONDS = 0.003
-
-
-class _Stream(ctypes.Structure):
-    _fields_ = (("data", ctypes.c_void_p), ("bytes", ctypes.c_size_t))
-
-
-@functools.cache
-def _library() -> ctypes.CDLL:
-    library = ctypes.CDLL(str(Path(kcall.__file__).parents[1] / "libkbench_stream.so"))
-    library.kcall_bench_stream.restype = ctypes.c_uint64
-    return library
-
-
-def streaming_loop(buffers: Buffers, *, non_temporal: bool, prefetch: bool) -> Callable[[], int]:
-    """A call that reads the operands and fills the results. It returns the XOR of the operands' 64-bit words."""
-    tensors = [*buffers.operands, *buffers.results]
-    streams = (_Stream * len(tensors))(*[_Stream(t.data_ptr, math.prod(t.shape) * t.dtype.itemsize) for t in tensors])
-    streams.owners = tensors  # type: ignore[attr-defined]
-    loop = _library().kcall_bench_stream
-    return functools.partial(loop, streams, len(buffers.operands), len(buffers.results), non_temporal, prefetch)
 
 
 class Cpu:
     name = "cpu"
     target = "cpu"
-    limit_description = "the fastest of four native loops that stream the same bytes"
+    limit_description = "the fastest of many native loops that move the same bytes and compute nothing"
 
     def __init__(self) -> None:
-        self.hardware = f"{_processor()}, {_library().kcall_bench_threads()} threads"
+        self._threads = limit.usable_threads()
+        # Processor time leaves out other processes' turns, but would add up the time of several threads.
+        on_one_processor = len(os.sched_getaffinity(0)) == 1
+        self._clock = time.process_time if on_one_processor else time.perf_counter
+        threads = "1 thread" if self._threads == 1 else f"{self._threads} threads"
+        self.hardware = f"{_processor()}, {threads}, {'processor' if on_one_processor else 'wall'} time"
         # LLVM's OpenMP would spin for 200 ms, on cores that the next contender needs.
         os.environ.setdefault("KMP_BLOCKTIME", "1")
 
@@ -58,30 +38,43 @@ class Cpu:
         return 1
 
     def limits(self, case: Case, sets: Sequence[Buffers]) -> list[Contender]:
-        return [
-            Contender(streaming_loop(sets[0], non_temporal=non_temporal, prefetch=prefetch))
-            for non_temporal in (False, True)
-            for prefetch in (False, True)
-        ]
+        loops = limit.fastest_loops(sets[0], lambda loop: self._seconds_a_call(loop, _HEAT_SECONDS))
+        return [Contender(loop) for loop in loops]
 
     def jitted(self, function: Callable[..., Any], case: Case, sets: Sequence[Buffers]) -> Contender:
         run = contenders.with_jax(function, case, sets).run
-        return Contender(lambda: jax.block_until_ready(run()))
+
+        def run_and_wait() -> None:
+            # The results of one call are ready together, and `jax.block_until_ready` costs microseconds more.
+            results: Any = run()
+            (results[0] if isinstance(results, tuple) else results).block_until_ready()
+
+        return Contender(run_and_wait)
 
     def peers(self) -> dict[str, Peer]:
         peers: dict[str, Peer] = {contenders.JAX: lambda case, sets: self.jitted(case.workload.function, case, sets)}
         if importlib.util.find_spec("torch"):
             peers[contenders.TORCH] = contenders.with_torch
+            peers[contenders.TORCH_COMPILE] = inductor.with_inductor
         return peers
 
     def seconds(self, contender: Contender) -> float:
-        time.sleep(_PAUSE_SECONDS)
-        contender.run()  # Wakes its threads, and leaves the caches as it would find them in a loop.
-        calls, start = 0, time.perf_counter()
-        while (elapsed := time.perf_counter() - start) < _TURN_SECONDS or calls == 0:
-            contender.run()
-            calls += 1
-        return elapsed / calls
+        if self._threads > 1:
+            time.sleep(_PAUSE_SECONDS)
+        # Wakes its threads, and leaves the caches and the heap as it would find them in a loop.
+        self._seconds_a_call(contender.run, _TURN_SECONDS / 2)
+        contender.run()
+        return self._seconds_a_call(contender.run, _TURN_SECONDS)
+
+    def _seconds_a_call(self, run: Callable[[], object], at_least: float) -> float:
+        """Reading processor time is a system call, so the calls go in growing batches."""
+        calls, start = 0, self._clock()
+        while True:
+            for _ in range(batch := calls // 2 + 1):
+                run()
+            calls += batch
+            if (elapsed := self._clock() - start) >= at_least:
+                return elapsed / calls
 
 
 def _processor() -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import kcall.jax
 from kbench import contenders
 from kbench.case import Case
-from kbench.contenders import JAX, KCALL, KCALL_IN_JIT, KCALL_INTO, LIMIT, Contender, Device
+from kbench.contenders import JAX, KCALL, KCALL_IN_JIT, KCALL_INTO, LIMIT, Contender, Device, Peer
 from kbench.workloads import Size, Workload
 
 SCALE = 10
@@ -35,6 +35,10 @@ class Measurement:
         """Pairing the rounds cancels what slows the whole machine for a while."""
         return float(np.median(np.divide(self.seconds.get(first, math.nan), self.seconds.get(second, math.nan))))
 
+    def fastest(self, names: Iterable[str]) -> str:
+        """Of those that were timed, the one that does best against kcall; "-" if there is none."""
+        return min((name for name in names if name in self.seconds), key=lambda n: self.ratio(n, KCALL), default="-")
+
     def kcall_failed(self, peers: Iterable[str]) -> bool:
         excused = set(peers)
         if self.problems.get(KCALL_IN_JIT) == self.problems.get(JAX):  # JAX has no GPU, say.
@@ -50,11 +54,11 @@ class Measurement:
             self.problems[name] = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
 
 
-# Each name has the variants of which the fastest counts.
+# Each name has the variants of which, in each round, the fastest counts.
 Field = dict[str, list[Contender]]
 
 
-def compare(workload: Workload, size: Size, device: Device, rounds: int) -> Measurement:
+def compare(workload: Workload, size: Size, device: Device, rounds: int, peers: dict[str, Peer]) -> Measurement:
     measurement = Measurement(workload.name, str(size))
     with measurement.attempt(KCALL):
         case = Case(workload, size)
@@ -64,7 +68,7 @@ def compare(workload: Workload, size: Size, device: Device, rounds: int) -> Meas
         entries[LIMIT] = device.limits(case, sets)
         with measurement.attempt(KCALL_IN_JIT):
             entries[KCALL_IN_JIT] = [device.jitted(kcall.jax.op(workload.function), case, sets)]
-        for name, peer in device.peers().items():
+        for name, peer in peers.items():
             with measurement.attempt(name):
                 entries[name] = [peer(case, sets)]
         _take_turns(entries, device, rounds, measurement)
@@ -99,4 +103,4 @@ def _take_turns(entries: Field, device: Device, rounds: int, measurement: Measur
         turns.reverse()
     for name, variants in times.items():
         if name not in measurement.problems:
-            measurement.seconds[name] = min(variants, key=lambda seconds: float(np.median(seconds)))
+            measurement.seconds[name] = [min(seconds) for seconds in zip(*variants, strict=True)]

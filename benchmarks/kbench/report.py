@@ -21,6 +21,7 @@ class Column(NamedTuple):
     format: str
     par: float | None = None  # A ratio has the value to judge it by. Only ratios are averaged and plotted.
     meaning: str = ""
+    label: Callable[[Measurement], str] | None = None  # Goes before the value in the table.
 
 
 def _ratio(title: str, first: str, second: str, format: str, par: float, meaning: str) -> Column:
@@ -34,18 +35,22 @@ def _rate(title: str, name: str, factor: int = 1) -> Column:
 _TIME = Column("kcall us", lambda m: m.median(KCALL_INTO) * 1e6, "{:.1f}")
 
 
-def comparison_columns(peers: Iterable[str]) -> list[Column]:
-    against_peer = (
-        "its time over kcall's. Both allocate results; on the CPU, kcall reuses large ones with no page faults"
-    )
+def comparison_columns(peers: Sequence[str]) -> list[Column]:
+    def against_best(title: str, ours: str, meaning: str) -> Column:
+        return Column(title, lambda m: m.ratio(m.fastest(peers), ours), "{:.2f}x", 1, meaning)
+
+    best = against_best("vs best peer", KCALL, "the least of those ratios, and whose it is")
+    against_peer = "its time over kcall's. Both allocate their results"
     return [
         _TIME,
         _rate("kcall GB/s", KCALL_INTO),
         _rate("limit GB/s", LIMIT),
         _ratio("of limit", LIMIT, KCALL_INTO, "{:.0%}", 1, "the limit's time over kcall's, with out="),
         *[_ratio(f"vs {peer}", peer, KCALL, "{:.2f}x", 1, against_peer) for peer in peers],
+        best._replace(label=lambda m: m.fastest(peers)),
         Column("in jit us", lambda m: m.median(KCALL_IN_JIT) * 1e6, "{:.1f}"),
         _ratio("in jit vs jax.jit", JAX, KCALL_IN_JIT, "{:.2f}x", 1, "its time over that of a kcall op under jax.jit"),
+        against_best("in jit vs best peer", KCALL_IN_JIT, "the best peer's time over that of the same op"),
     ]
 
 
@@ -76,21 +81,29 @@ class Report:
         lines += [f"{key}: {value}" for key, value in self._setup.items()]
         for size, group in self._by_size().items():
             rows = [[size, *[column.title for column in self._columns]]]
-            rows += [[m.workload, *[_cell(c, c.value(m)) for c in self._columns]] for m in group]
-            rows += [["geometric mean", *[_cell(c, _mean(c, group)) if c.par else "" for c in self._columns]]]
-            lines += ["", *_align(rows)]
+            rows += [[m.workload, *[_labelled(c, m) for c in self._columns]] for m in group]
+            lines += ["", *_align(rows + _summary(self._columns, group))]
+        if len(self._by_size()) > 1:
+            rows = [["all sizes", *[column.title for column in self._ratios]]]
+            lines += ["", *_align(rows + _summary(self._ratios, self.measurements))]
         lines += ["", "Ratios are medians over the rounds; a mean leaves out what is shown as -."]
         lines += [f"{column.title}: {column.meaning}" for column in self._ratios]
-        return "\n".join(lines + self._problems())
+        return "\n".join(lines + self._problems() + self._faster_than_the_limit())
 
     def write_json(self, path: Path) -> None:
-        def figures(columns: Iterable[Column], group: Sequence[Measurement]) -> dict[str, float | None]:
-            return {c.title: None if math.isnan(mean := _mean(c, group)) else mean for c in columns}
+        def figures(
+            columns: Iterable[Column], group: Sequence[Measurement], summary: Summary = _mean
+        ) -> dict[str, float | None]:
+            return {c.title: None if math.isnan(figure := summary(c, group)) else figure for c in columns}
 
         contents = {
             "rehearsal": self._rehearsal,
             "setup": self._setup,
             "geometric_means": {size: figures(self._ratios, group) for size, group in self._by_size().items()},
+            "overall": {
+                "geometric_mean": figures(self._ratios, self.measurements),
+                "least": figures(self._ratios, self.measurements, _least),
+            },
             "measurements": [
                 dataclasses.asdict(m) | {"figures": figures(self._columns, [m])} for m in self.measurements
             ],
@@ -139,10 +152,42 @@ class Report:
             lines.append(f"{name} could not be timed on {'any workload' if is_everywhere else ', '.join(where)}: {why}")
         return lines
 
+    def _faster_than_the_limit(self) -> list[str]:
+        """Such a limit is not a true one, or the machine is too noisy to tell. Either way the reader must know."""
+        return [
+            f"{name} passed the limit on {m.workload} {m.size}: {share:.0%}"
+            for m in self.measurements
+            for name in m.seconds
+            if (share := m.ratio(LIMIT, name)) >= 1.005
+        ]
+
+
+Summary = Callable[[Column, Sequence[Measurement]], float]
+
+
+def _summary(columns: Sequence[Column], group: Sequence[Measurement]) -> list[list[str]]:
+    def cell(column: Column, summary: Summary) -> str:
+        return _cell(column, summary(column, group)) if column.par else ""
+
+    return [[title, *[cell(c, summary) for c in columns]] for title, summary in _SUMMARIES.items()]
+
+
+def _least(column: Column, group: Sequence[Measurement]) -> float:
+    return min((value for value in map(column.value, group) if not math.isnan(value)), default=math.nan)
+
 
 def _mean(column: Column, group: Sequence[Measurement]) -> float:
     values = [value for value in map(column.value, group) if not math.isnan(value)]
     return float(np.exp(np.mean(np.log(values)))) if values else math.nan
+
+
+_SUMMARIES: dict[str, Summary] = {"geometric mean": _mean, "least": _least}
+
+
+def _labelled(column: Column, measurement: Measurement) -> str:
+    value = column.value(measurement)
+    label = f"{column.label(measurement)} " if column.label and not math.isnan(value) else ""
+    return label + _cell(column, value)
 
 
 def _cell(column: Column, value: float) -> str:

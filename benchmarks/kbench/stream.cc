@@ -1,8 +1,10 @@
-// kbench's limit on the CPU: a loop that reads a kernel's operands and writes
-// its results, side by side, and computes next to nothing. It runs on the
+// kbench's limit on the CPU: a loop that brings in a kernel's operands and
+// writes its results, and computes next to nothing. No one way of doing that is
+// the fastest at every size, so the caller tries many. The loop runs on the
 // runtime's own kind of thread pool, and holds no code from the compiler.
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -14,100 +16,193 @@
 
 #if defined(__x86_64__)
 #include <emmintrin.h>
-#define KCALL_FOR_EACH_CPU __attribute__((target_clones("avx2", "default")))
-#else
-#define KCALL_FOR_EACH_CPU
 #endif
 
 namespace kcall {
 namespace {
 
-using Vector = uint64_t __attribute__((vector_size(32), may_alias));
+// A cache line.
+using Line = uint64_t __attribute__((vector_size(64), may_alias));
 
-constexpr size_t kLine = 64;
-// A step moves this much of the longest stream, and of the others in
-// proportion, so that all of them are in flight together.
-constexpr size_t kStepBytes = 512;
-constexpr size_t kPrefetchBytes = 1024;
+constexpr size_t kMostCursors = 128;
+// Threads share the work in this many equal blocks.
+constexpr int64_t kBlocks = 1024;
 
-struct Stream {
+// limit.py repeats the next three types.
+enum class Stores : int32_t { kPlain, kNonTemporal, kMemset };
+
+struct Buffer {
   std::byte* data;  // Aligned to a line.
   size_t bytes;
 };
 
 struct Traffic {
-  std::span<const Stream> operands;
-  std::span<const Stream> results;
-  bool non_temporal;
-  bool prefetch;
-  uint64_t step_fraction;  // Of each stream, rounded up, in units of 2^-62.
-  std::atomic<uint64_t> checksum;
-
-  // Where a step starts in a stream: on a line, and at most at its last.
-  size_t Offset(const Stream& stream, int64_t step) const {
-    const auto exact = __uint128_t{stream.bytes} * (step * step_fraction) >> 62;
-    return std::min<size_t>(exact, stream.bytes) / kLine * kLine;
-  }
+  const Buffer* buffers;  // The operands, and then the results.
+  int32_t operands;
+  int32_t results;
+  Stores stores;
+  int32_t prefetch_lines;  // How far ahead, or 0.
+  // The buffers take turns, in which the longest moves this many lines and the
+  // others move in proportion. With 0, they go one after another.
+  int32_t lines_a_turn;
+  int32_t parts;  // Each buffer is walked at this many places at once.
+  int32_t threaded;
 };
 
-[[gnu::always_inline]] inline void StoreLine(std::byte* line,
-                                             const Vector& value,
-                                             bool non_temporal) {
+struct Cursor {
+  Line* next;
+  Line* end;
+  size_t lines_a_turn;
+};
+
+// One word is enough to bring a line to the nearest cache, and leaves the
+// processor the most room to run ahead. Being volatile rules out a gather.
+[[gnu::always_inline]] inline uint64_t FirstWord(const Line* line) {
+  return *reinterpret_cast<const volatile uint64_t*>(line);
+}
+
+[[gnu::always_inline]] inline uint64_t Read(const Line* lines, size_t count,
+                                            int prefetch_lines) {
+  uint64_t sum = 0;
+  if (prefetch_lines == 0) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; ++i) sum ^= FirstWord(lines + i);
+    return sum;
+  }
+  for (size_t i = 0; i < count; ++i) {
+    __builtin_prefetch(lines + i + prefetch_lines);
+    sum ^= FirstWord(lines + i);
+  }
+  return sum;
+}
+
+// Not zeros, for which some processors have a shortcut.
+constexpr int kFillByte = 0x5A;
+constexpr uint64_t kFillWord = 0x0101010101010101 * kFillByte;
+
+[[gnu::always_inline]] inline void Write(Line* lines, size_t count,
+                                         Stores stores, int prefetch_lines) {
+  if (stores == Stores::kMemset) {
+    std::memset(lines, kFillByte, count * sizeof(Line));
+    return;
+  }
 #if defined(__x86_64__)
-  if (non_temporal) {
-    const __m128i half = _mm_set_epi64x(value[1], value[0]);
-    auto* halves = reinterpret_cast<__m128i*>(line);
-    for (int i = 0; i < 4; ++i) _mm_stream_si128(halves + i, half);
+  if (stores == Stores::kNonTemporal) {
+    for (size_t i = 0; i < count; ++i) {
+      auto* quarters = reinterpret_cast<__m128i*>(lines + i);
+      for (int j = 0; j < 4; ++j) {
+        _mm_stream_si128(quarters + j, _mm_set1_epi8(kFillByte));
+      }
+    }
     return;
   }
 #endif
-  reinterpret_cast<Vector*>(line)[0] = value;
-  reinterpret_cast<Vector*>(line)[1] = value;
+  for (size_t i = 0; i < count; ++i) {
+    if (prefetch_lines != 0) __builtin_prefetch(lines + i + prefetch_lines, 1);
+    // Being volatile keeps the compiler from calling memset.
+    *static_cast<volatile Line*>(lines + i) = Line{} + kFillWord;
+  }
 }
 
-KCALL_FOR_EACH_CPU void RunSteps(Traffic& traffic, int64_t begin, int64_t end) {
-  const bool prefetch = traffic.prefetch;
-  const bool non_temporal = traffic.non_temporal;
-  Vector sum = {};
-  for (int64_t step = begin; step < end; ++step) {
-    for (const Stream& stream : traffic.operands) {
-      const std::byte* line = stream.data + traffic.Offset(stream, step);
-      const std::byte* stop = stream.data + traffic.Offset(stream, step + 1);
-      for (; line < stop; line += kLine) {
-        if (prefetch) __builtin_prefetch(line + kPrefetchBytes);
-        const auto* vectors = reinterpret_cast<const Vector*>(line);
-        sum ^= vectors[0] ^ vectors[1];
-      }
+// Moves the whole lines of blocks [begin, end) of every buffer.
+[[gnu::always_inline]] inline uint64_t MoveBlocks(const Traffic& shared,
+                                                  int64_t begin, int64_t end) {
+  const Traffic traffic = shared;  // A copy, which no store can alias.
+  std::array<Cursor, kMostCursors> storage;
+  size_t count = 0;
+  size_t longest = 0;
+  for (const Buffer& buffer :
+       std::span(traffic.buffers, traffic.operands + traffic.results)) {
+    const size_t lines = buffer.bytes / sizeof(Line);
+    Line* first =
+        reinterpret_cast<Line*>(buffer.data) + lines * begin / kBlocks;
+    const size_t share = lines * end / kBlocks - lines * begin / kBlocks;
+    for (int part = 0; part < traffic.parts; ++part) {
+      storage[count++] = {first + share * part / traffic.parts,
+                          first + share * (part + 1) / traffic.parts, 0};
     }
-    for (const Stream& stream : traffic.results) {
-      std::byte* line = stream.data + traffic.Offset(stream, step);
-      const std::byte* stop = stream.data + traffic.Offset(stream, step + 1);
-      for (; line < stop; line += kLine) {
-        if (prefetch && !non_temporal) {
-          __builtin_prefetch(line + kPrefetchBytes, 1);
-        }
-        StoreLine(line, sum, non_temporal);
-      }
+    longest = std::max(longest, share / traffic.parts);
+  }
+  const std::span cursors(storage.data(), count);
+  const size_t num_reads =
+      static_cast<size_t>(traffic.operands) * traffic.parts;
+  const std::span reads = cursors.first(num_reads);
+  const std::span writes = cursors.subspan(num_reads);
+
+  uint64_t sum = 0;
+  const size_t turns =
+      traffic.lines_a_turn == 0 ? 0 : longest / traffic.lines_a_turn;
+  for (Cursor& cursor : cursors) {
+    cursor.lines_a_turn = turns == 0 ? 0 : (cursor.end - cursor.next) / turns;
+  }
+  for (size_t turn = 0; turn < turns; ++turn) {
+    for (Cursor& cursor : reads) {
+      sum ^= Read(cursor.next, cursor.lines_a_turn, traffic.prefetch_lines);
+      cursor.next += cursor.lines_a_turn;
+    }
+    for (Cursor& cursor : writes) {
+      Write(cursor.next, cursor.lines_a_turn, traffic.stores,
+            traffic.prefetch_lines);
+      cursor.next += cursor.lines_a_turn;
     }
   }
-  // Being locked, this also drains the non-temporal stores.
-  traffic.checksum ^= sum[0] ^ sum[1] ^ sum[2] ^ sum[3];
+  for (const Cursor& cursor : reads) {
+    sum ^= Read(cursor.next, cursor.end - cursor.next, traffic.prefetch_lines);
+  }
+  for (const Cursor& cursor : writes) {
+    Write(cursor.next, cursor.end - cursor.next, traffic.stores,
+          traffic.prefetch_lines);
+  }
+  return sum;
 }
 
-// What is left of each stream after its last whole line.
-void RunTails(Traffic& traffic) {
-  const auto tail = [](const Stream& stream) {
-    return std::span(stream.data, stream.bytes).last(stream.bytes % kLine);
-  };
-  for (const Stream& stream : traffic.operands) {
-    uint64_t words[kLine / sizeof(uint64_t)] = {};
-    std::memcpy(words, tail(stream).data(), tail(stream).size());
-    for (const uint64_t word : words) traffic.checksum ^= word;
-  }
-  for (const Stream& stream : traffic.results) {
-    std::ranges::fill(tail(stream), std::byte{0});
-  }
+#if defined(__x86_64__)
+[[gnu::target("avx512f")]] uint64_t MoveBlocksWithAvx512(const Traffic& traffic,
+                                                         int64_t begin,
+                                                         int64_t end) {
+  return MoveBlocks(traffic, begin, end);
 }
+
+[[gnu::target("avx2")]] uint64_t MoveBlocksWithAvx2(const Traffic& traffic,
+                                                    int64_t begin,
+                                                    int64_t end) {
+  return MoveBlocks(traffic, begin, end);
+}
+#endif
+
+uint64_t MoveBlocksOnThisCpu(const Traffic& traffic, int64_t begin,
+                             int64_t end) {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx512f"))
+    return MoveBlocksWithAvx512(traffic, begin, end);
+  if (__builtin_cpu_supports("avx2"))
+    return MoveBlocksWithAvx2(traffic, begin, end);
+#endif
+  return MoveBlocks(traffic, begin, end);
+}
+
+// Moves what is left of each buffer after its last whole line.
+uint64_t MoveTails(const Traffic& traffic) {
+  uint64_t sum = 0;
+  for (int i = 0; i < traffic.operands + traffic.results; ++i) {
+    const Buffer& buffer = traffic.buffers[i];
+    const std::span tail =
+        std::span(buffer.data, buffer.bytes).last(buffer.bytes % sizeof(Line));
+    if (i >= traffic.operands) {
+      std::ranges::fill(tail, std::byte{kFillByte});
+    } else if (!tail.empty()) {
+      uint64_t word = 0;
+      std::memcpy(&word, tail.data(), std::min(tail.size(), sizeof word));
+      sum ^= word;
+    }
+  }
+  return sum;
+}
+
+struct Call {
+  const Traffic& traffic;
+  std::atomic<uint64_t> checksum;
+};
 
 }  // namespace
 
@@ -115,28 +210,26 @@ void RunTails(Traffic& traffic) {
 
 extern "C" int kcall_bench_threads() { return UsableThreads(); }
 
-// `streams` holds the operands and then the results. Returns the XOR of the
-// operands' 64-bit words, which proves that each was read.
-extern "C" uint64_t kcall_bench_stream(const Stream* streams, int operands,
-                                       int results, int non_temporal,
-                                       int prefetch) {
-  const std::span all(streams, operands + results);
-  size_t longest = 0;
-  int64_t bytes = 0;
-  for (const Stream& stream : all) {
-    longest = std::max(longest, stream.bytes);
-    bytes += stream.bytes;
-  }
-  const int64_t steps = std::max<size_t>(longest / kStepBytes, 1);
-  Traffic traffic{all.first(operands), all.last(results), non_temporal != 0,
-                  prefetch != 0, (uint64_t{1} << 62) / steps + 1};
-  const auto kernel = [](const uint64_t* traffic, int64_t begin, int64_t end) {
-    RunSteps(*reinterpret_cast<Traffic*>(*traffic), begin, end);
+// The most that the buffers times the parts may be.
+extern "C" int kcall_bench_most_cursors() { return kMostCursors; }
+
+// Returns the XOR of the first word of every line of the operands, which proves
+// that each line was read.
+extern "C" uint64_t kcall_bench_stream(const Traffic* traffic) {
+  Call call{*traffic, MoveTails(*traffic)};
+  const auto kernel = [](const uint64_t* address, int64_t begin, int64_t end) {
+    Call& call = *reinterpret_cast<Call*>(*address);
+    // Being locked, this also drains the non-temporal stores.
+    call.checksum ^= MoveBlocksOnThisCpu(call.traffic, begin, end);
   };
-  const auto argument = reinterpret_cast<uint64_t>(&traffic);
-  RunBlocks({kernel, &argument, steps, bytes / 4}, nullptr);
-  RunTails(traffic);
-  return traffic.checksum;
+  const auto address = reinterpret_cast<uint64_t>(&call);
+  int64_t bytes = 0;
+  for (int i = 0; i < traffic->operands + traffic->results; ++i) {
+    bytes += traffic->buffers[i].bytes;
+  }
+  const int64_t work = std::max(bytes / 4, 2 * kWorkPerThread);
+  RunBlocks({kernel, &address, kBlocks, traffic->threaded ? work : 0}, nullptr);
+  return call.checksum;
 }
 
 #pragma GCC visibility pop

@@ -28,8 +28,12 @@ def _softmax_backward(x: Any, cotangent: Any) -> Any:
 
 
 def _layernorm_backward(x: Any, weight: Any, bias: Any, cotangent: Any) -> Any:
+    # Given 16-bit floats, the CPU's kernel sums down the columns in that type, and is 20% off at 4,096 rows of bf16.
+    dtype = x.dtype
+    x, weight, bias, cotangent = x.float(), weight.float(), bias.float(), cotangent.float()
     _, mean, scale = torch.native_layer_norm(x, weight.shape, weight, bias, 1e-5)
-    return torch.ops.aten.native_layer_norm_backward(cotangent, x, weight.shape, mean, scale, weight, bias, [True] * 3)
+    backward = torch.ops.aten.native_layer_norm_backward
+    return tuple(g.to(dtype) for g in backward(cotangent, x, weight.shape, mean, scale, weight, bias, [True] * 3))
 
 
 def _add_rmsnorm(x: Any, residual: Any, weight: Any) -> Any:

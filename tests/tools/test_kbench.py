@@ -1,16 +1,20 @@
 import ctypes
 import json
 import math
+import os
 import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 
 import kcall
-from kbench import cli, contenders, cpu, measure, report
+from kbench import cli, contenders, cpu, inductor, limit, measure, report
 from kbench.case import Buffers, Case, WrongResult
-from kbench.contenders import JAX, KCALL, KCALL_IN_JIT, KCALL_INTO, LIMIT, Contender
+from kbench.contenders import JAX, KCALL, KCALL_IN_JIT, KCALL_INTO, LIMIT, TORCH, Contender
 from kbench.cuda import Cuda
 from kbench.suites import SUITES
 from kbench.workloads import WORKLOADS, Size
@@ -20,9 +24,12 @@ SMALL = Size("f32", 6, 40)
 
 
 @pytest.fixture
-def kbench(tmp_path, capsys):
+def kbench(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(cli.process, "call_xla_directly", lambda: None)  # It would outlast the test.
+
     def run(*arguments):
-        status = cli.main([*arguments, "--json", str(tmp_path / "out.json")])
+        # torch.compile takes seconds for each function.
+        status = cli.main([*arguments, "--peers", "^(jax.jit|torch)$", "--json", str(tmp_path / "out.json")])
         return status, capsys.readouterr().out, json.loads((tmp_path / "out.json").read_text())
 
     return run
@@ -58,20 +65,45 @@ def test_unwritten_results_are_refused(name):
         case.check([result.numpy() for result in case.upload("cpu").results])
 
 
-@pytest.mark.parametrize("non_temporal", [False, True])
-@pytest.mark.parametrize(("reads", "writes"), [([8], [1]), ([520, 64], [4]), ([3_000_008, 4096], [750_001, 6_000_000])])
-def test_streaming_loop_moves_every_byte_and_no_more(rng, reads, writes, non_temporal):
+@pytest.mark.parametrize(("reads", "writes"), [([8], [1]), ([520, 64], [4]), ([300_008, 4096], [75_001, 600_000])])
+def test_every_streaming_loop_moves_every_line_and_no_more(rng, reads, writes):
     operands = [kcall.asarray(rng.integers(256, size=n, dtype=np.uint8), copy=True) for n in reads]
-    checksum = np.bitwise_xor.reduce(np.concatenate([x.numpy().view(np.uint64) for x in operands]))
-    unwritten = []
-    for blank in (0x00, 0xFF):
-        memories = [kcall.asarray(np.full(n + 64, blank, np.uint8), copy=True).numpy() for n in writes]
-        results = [kcall.asarray(memory[:-64], copy=False) for memory in memories]
-        assert cpu.streaming_loop(Buffers(operands, results), non_temporal=non_temporal, prefetch=True)() == checksum
-        assert all((memory[-64:] == blank).all() for memory in memories)
-        unwritten.append(np.concatenate([memory[:-64] for memory in memories]) == blank)
-    # The values depend on how the threads share the work, so a byte may match both blanks by chance, but not a word.
-    assert np.convolve(unwritten[0] & unwritten[1], np.ones(8), "same").max() < min(8, sum(writes))
+    checksum = np.bitwise_xor.reduce(np.concatenate([x.numpy().view(np.uint64)[::8] for x in operands]))
+    memories = [kcall.asarray(np.zeros(n + 64, np.uint8), copy=True).numpy() for n in writes]
+    buffers = Buffers(operands, [kcall.asarray(memory[:-64], copy=False) for memory in memories])
+    styles = limit.styles(buffers)
+    assert {style.stores for style in styles} == set(limit.Stores)
+    for style in styles:
+        assert limit.streaming_loop(buffers, style)() == checksum, style
+        for memory in memories:
+            assert memory[:-64].all() and not memory[-64:].any(), style
+            memory[:] = 0
+
+
+def test_the_limit_is_the_fastest_loops_though_one_of_their_turns_is_slow(monkeypatch):
+    monkeypatch.setattr(limit, "styles", lambda buffers: range(100, 0, -1))
+    monkeypatch.setattr(limit, "streaming_loop", lambda buffers, style: style)
+    turns = Counter()
+
+    def seconds(loop):
+        turns[loop] += 1
+        return 1000 if (loop, turns[loop]) == (1, 2) else loop
+
+    assert limit.fastest_loops(None, seconds) == [1, 2, 3]
+
+
+def test_pytorchs_layernorm_backward_is_right_on_many_rows_of_bf16(torch):
+    case = Case(WORKLOADS["layernorm_backward"], Size("bf16", 8192, 16))
+    contenders.with_torch(case, [case.upload("cpu")])
+
+
+def test_scalar_code_from_inductor_is_refused():
+    kernel = "cpp_fused_neg_0 = async_compile.cpp_pybinding(['float*'], '{}')"
+    inductor.check_vectorised(kernel.format("auto tmp0 = at::vec::Vectorized<float>::loadu(in_ptr0 + x0);"))
+    inductor.check_vectorised("buf0 = torch.ops.aten.cumsum.default(arg0_1, 1)")
+    for code in (kernel.format("auto tmp0 = in_ptr0[x0];"), ""):
+        with pytest.raises(inductor.NotVectorised):
+            inductor.check_vectorised(code)
 
 
 def test_figures_are_medians_of_paired_ratios_and_their_geometric_mean():
@@ -81,8 +113,47 @@ def test_figures_are_medians_of_paired_ratios_and_their_geometric_mean():
     results.add(measure.Measurement("b", "s", 10**7, {KCALL: [2], KCALL_INTO: [1], JAX: [4], LIMIT: [0.5]}))
     results.add(measure.Measurement("c", "s", 10**7, {KCALL_IN_JIT: [1], JAX: [3]}))
     rows = [line.split() for line in results.table().splitlines()]
-    assert ["a", "2000.0", "5.0", "-", "-", "8.00x", "-", "-"] in rows
-    assert ["geometric", "mean", "50%", "4.00x", "3.00x"] in rows
+    assert ["a", "2000.0", "5.0", "-", "-", "8.00x", "jax.jit", "8.00x", "-", "-", "-"] in rows
+    assert ["geometric", "mean", "50%", "4.00x", "4.00x", "3.00x", "3.00x"] in rows
+
+
+def test_the_best_peer_is_chosen_for_each_workload_and_summed_up_over_the_sizes(tmp_path):
+    results = report.Report({}, report.comparison_columns([JAX, TORCH]), rehearsal=False)
+    results.add(measure.Measurement("a", "s", 1, {KCALL: [1], KCALL_IN_JIT: [2], JAX: [8], TORCH: [9]}))
+    results.add(measure.Measurement("a", "t", 1, {KCALL: [2], KCALL_IN_JIT: [4], JAX: [6], TORCH: [1], LIMIT: [1.5]}))
+    results.write_json(tmp_path / "out.json")
+    overall = json.loads((tmp_path / "out.json").read_text())["overall"]
+    assert overall["geometric_mean"]["vs best peer"] == pytest.approx(2)
+    assert overall["least"]["vs best peer"] == pytest.approx(0.5)
+    assert overall["least"]["in jit vs best peer"] == pytest.approx(0.25)
+    table = results.table()
+    assert "jax.jit 8.00x" in table and "torch 0.50x" in table
+    assert [line for line in table.splitlines() if "passed" in line] == ["torch passed the limit on a t: 150%"]
+
+
+def test_one_thread_is_timed_by_processor_time_with_the_shared_allocator():
+    arguments = ["--threads", "1", "--peers", "jax", "--only", "axpy", "--sizes", "f32:256x128", "--rounds", "1"]
+    run = subprocess.run(["kbench", *arguments], capture_output=True, text=True, check=True)
+    assert ", 1 thread, processor time\n" in run.stdout
+    assert "allocator: keeps freed memory for all" in run.stdout
+
+
+def test_the_allocator_gives_back_the_block_that_was_freed_last():
+    script = """
+from ctypes import CDLL, c_void_p
+libc = CDLL(None)
+libc.aligned_alloc.restype = c_void_p
+blocks = [libc.aligned_alloc(64, 1 << 20) for _ in range(40)]  # More than it keeps.
+for block in blocks:
+    libc.free(c_void_p(block))
+assert libc.aligned_alloc(64, 2 << 20) not in blocks[-32:]
+again = [libc.aligned_alloc(64, 1 << 20) for _ in range(40)]
+assert again[:32] == blocks[:-33:-1] and len(set(again)) == 40
+libc.free(c_void_p(again[0]))
+assert libc.aligned_alloc(1 << 19, 1 << 20) % (1 << 19) == 0
+"""
+    library = Path(kcall.__file__).parents[1] / "libkbench_allocator.so"
+    subprocess.run([sys.executable, "-S", "-c", script], env=os.environ | {"LD_PRELOAD": str(library)}, check=True)
 
 
 def test_cpu_comparison(kbench, tmp_path):
@@ -196,6 +267,8 @@ def test_asking_xla_for_its_stream():
         (["--sizes", "f32:0x4"], "is not a size"),
         (["--device", "tpu"], "--device must be"),
         (["--rounds", "0"], "at least 1"),
+        (["--threads", "0"], "--threads must be from 1 to"),
+        (["--threads", "1", "--device", "cuda"], "--threads is for the CPU"),
         (["--json", "/"], "cannot write"),
         (["--plot", "plot.bmp"], "must end in"),
     ],
