@@ -263,7 +263,7 @@ bool KeepsExtremes(const Target& target, const Node& node) {
 std::unique_ptr<Total> MakeTotal(KernelEmitter& emitter, const Node& node,
                                  const Regs& inits, int lanes,
                                  const Team& team) {
-  if (KeepsExtremes(emitter.target(), node)) {
+  if (lanes > 1 && KeepsExtremes(emitter.target(), node)) {
     return std::make_unique<ExtremeTotal>(emitter, node, inits[0], lanes);
   }
   if (!OrderMatters(node) || !SpaceOf(node).has_rows()) {

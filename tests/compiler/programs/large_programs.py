@@ -18,6 +18,7 @@ from large_products import PRODUCT_STEPS, layer_dims
 from large_scatters import SCATTER_STEPS
 from large_sorts import SORT_STEPS
 from large_steps import STEPS, any_dim, any_dtype, divisors
+from large_tuples import TUPLE_STEPS, tuple_dims
 
 MOST_ELEMENTS = 4_000_000
 MOST_RANK = 6
@@ -190,3 +191,13 @@ class Layers(Program):
 
     def _next_step(self):
         return self.pick(PRODUCT_STEPS if len(self.values) == 1 or self.one_in(5) else STEPS)
+
+
+class Tuples(Program):
+    """Starts with a short last axis, and mostly works along it."""
+
+    def _first_dims(self):
+        return tuple_dims(self)
+
+    def _next_step(self):
+        return self.pick(TUPLE_STEPS)

@@ -22,6 +22,10 @@ bool IsHuge(const Fusion& fusion, const Config& config, const Target& target) {
                    product->depth >
                32 * scratch.slice_threads;
   }
+  if (const auto* tuples = std::get_if<CpuTuplesConfig>(&config.schedule)) {
+    return tuples->size > 1 &&
+           tuples->size * tuples->lanes * fusion.cost() > 16384;
+  }
   if (const auto* rows = std::get_if<SortedRowsConfig>(&config.schedule)) {
     const int64_t bytes = rows->rows * SortScratchBytes(fusion, *rows);
     // Its teams exchange totals through shared memory too.
@@ -100,7 +104,7 @@ Schedule RandomConfigs::Draw(const Fusion& fusion, const Target& target) {
                                   or_zero(or_zero(random_.Between(1, 40)))};
   };
   // Few fusions have a transposed input, so those schedules get more turns.
-  switch (random_.Below(21)) {
+  switch (random_.Below(23)) {
     case 0:
       return GpuLoopConfig{threads(), lanes(), random_.Between(1, 3)};
     case 1:
@@ -153,6 +157,11 @@ Schedule RandomConfigs::Draw(const Fusion& fusion, const Target& target) {
     case 12:
       return GpuProductConfig{
           random_.OneIn(2), {side(), side()}, up_to(7), up_to(2), lanes()};
+    case 13:
+    case 14:
+      return CpuTuplesConfig{
+          random_.OneIn(2) ? random_.Between(1, 4) : random_.Between(1, 32),
+          lanes(), random_.Between(1, 9)};
     default:
       if (target.is_gpu()) {
         return GpuTransposeConfig{transposed(),

@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 from guarded import run_guarded
-from large_programs import Layers, Program
+from large_programs import Layers, Program, Tuples
 
 import kcall
 
@@ -16,6 +16,7 @@ def seeds(default):
 
 
 CASES = [*((Program, seed) for seed in seeds("0-59")), *((Layers, seed) for seed in seeds("0-23"))]
+CASES += [(Tuples, seed) for seed in seeds("0-15")]
 
 
 @pytest.fixture(scope="module", params=CASES, ids=lambda case: f"{case[0].__name__}{case[1]}")

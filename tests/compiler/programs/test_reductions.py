@@ -67,6 +67,19 @@ def test_negative_zero_is_below_positive_zero(run, length):
     assert signs == [[False], [True], [True], [False], [True]]
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, bf16])
+def test_extremes_of_every_mix_of_special_values(cpu_machine, rng, dtype):
+    ordered = np.array([-np.inf, -2, -1e-7, -0.0, 0.0, 1e-7, 2, np.inf, np.nan, -np.nan]).astype(dtype)
+    # Each line draws from three of them, so some have one sign only.
+    ranks = np.take_along_axis(rng.integers(10, size=(2000, 3)), rng.integers(3, size=(2000, 70)), 1)
+    x, has_nan = ordered[ranks], ranks.max(1) >= 8
+    with jax.enable_x64():
+        module = jax.jit(lambda x, y: (x.max(1), x.min(1), y.max(0), y.min(0))).lower(x, x.T).as_text()
+    for got, rank in zip(cpu_machine.run(module, x, x.T.copy()), [ranks.max(1), ranks.min(1)] * 2, strict=True):
+        assert np.isnan(got[has_nan]).all()
+        assert got[~has_nan].tobytes() == ordered[rank][~has_nan].tobytes()
+
+
 @pytest.mark.parametrize("length", [5, 3000, 40_000])
 def test_masked_rows_of_a_softmax_stay_apart(run, length):
     x = np.full((3, length), -np.inf, np.float32)

@@ -71,6 +71,7 @@ def beside_a_scan(x):
     ("batch", "length", "dtype"),
     [
         (300, 7, np.float32),
+        (300, 21, np.float64),
         (300, 100, bf16),
         (300, 770, np.float64),
         (256, 4096, np.float32),
