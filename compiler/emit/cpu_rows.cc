@@ -1,6 +1,8 @@
 // Walks memory in order on a CPU. A block is a run of rows, or a piece of a
 // long one. Each row has all its sweeps while it is in the cache.
 
+#include <vector>
+
 #include "absl/container/flat_hash_map.h"
 #include "compiler/emit/parts/cpu_memory.h"
 #include "compiler/emit/parts/sweep.h"
@@ -43,18 +45,16 @@ class CpuRows {
                  space.outer == 1 ? 0 : space.length);
 
     const Expr first = index[1] * run;
-    indices_.For(Min(run, groups[1] - first), Min(run, groups[1]),
-                 [&](const Expr& row) {
-                   Site line(emitter_, 1);
-                   line.Bind(at_.outer, index[0] * groups[1] + first + row);
-                   for (const SweepStages& stages : sweeps_)
-                     EmitSweep(stages, line);
-                   StoreLineResults(line, at_.line());
-                   if (!has_row_partials()) return;
-                   for (const Stage* stage : sweeps_[0].partials) {
-                     StoreStage(line, *stage, at_.outer * pieces + index[2]);
-                   }
-                 });
+    const Expr rows = Min(run, groups[1] - first);
+    const Expr first_row = index[0] * groups[1] + first;
+    row_partial_position_ = at_.outer * pieces + index[2];
+    const int height = config_.height;
+    indices_.For(FloorDiv(rows, height), FloorDiv(Min(run, groups[1]), height),
+                 [&](const Expr& i) { EmitRows(first_row + i * height, height); });
+    if (IsMultipleOf(run, height) && IsMultipleOf(groups[1], height)) return;
+    indices_.For(Mod(rows, height), height - 1, [&](const Expr& i) {
+      EmitRows(first_row + FloorDiv(rows, height) * height + i, 1);
+    });
   }
 
  private:
@@ -89,7 +89,7 @@ class CpuRows {
     for (Value input : emitter_.fusion().ElementwiseInputs()) {
       const Expr ahead =
           config_.prefetch_bytes == 0
-              ? at_.space.length
+              ? at_.space.length * config_.height
               : config_.prefetch_bytes / ByteWidth(input.dtype());
       Prefetch(site, input, at_.element() + ahead);
     }
@@ -99,48 +99,82 @@ class CpuRows {
     return Min(piece_, at_.space.length - piece_start_);
   }
 
-  Site SiteAt(const Site& line, const Expr& vector, int lanes) const {
+  Site SiteAt(const Site& line, const Expr& vector, int lanes,
+              bool is_tail) const {
     Site site = line.Inner(lanes);
     site.Bind(at_.along, piece_start_ + vector * lanes + indices_.Lane(lanes));
+    if (is_tail) {
+      site.Restrict(Mod(at_.space.length - 1, lanes) - indices_.Lane(lanes));
+    }
     return site;
   }
 
   // Visits the last, partial vector of the piece, if there is one.
-  void OnTail(const Site& line, int lanes,
-              absl::FunctionRef<void(Site&)> visit) {
+  void OnTail(int lanes, absl::FunctionRef<void(const Expr& vector)> visit) {
     if (IsMultipleOf(at_.space.length, lanes)) return;
-    const Expr rest = Mod(length_here(), lanes);
-    emitter_.builder().If(indices_.Holds(rest - 1), [&] {
-      Site site = SiteAt(line, FloorDiv(length_here(), lanes), lanes);
-      site.Restrict(Mod(at_.space.length - 1, lanes) - indices_.Lane(lanes));
-      visit(site);
-    });
+    emitter_.builder().If(indices_.Holds(Mod(length_here(), lanes) - 1),
+                          [&] { visit(FloorDiv(length_here(), lanes)); });
   }
 
-  void EmitSweep(const SweepStages& stages, Site& line) {
+  void EmitRows(const Expr& first, int count) {
+    std::vector<Site> lines(count, Site(emitter_, 1));
+    for (int i = 0; i < count; ++i) lines[i].Bind(at_.outer, first + i);
+    for (const SweepStages& stages : sweeps_) EmitSweep(stages, lines);
+    for (const Site& line : lines) {
+      StoreLineResults(line, at_.line());
+      if (!has_row_partials()) continue;
+      for (const Stage* stage : sweeps_[0].partials) {
+        StoreStage(line, *stage, row_partial_position_);
+      }
+    }
+  }
+
+  void EmitSweep(const SweepStages& stages, std::vector<Site>& lines) {
     const int lanes = config_.lanes[stages.number];
-    Sweep sweep(stages, at_, line, lanes, team_, has_row_partials());
-    const auto visit = [&](Site& site) {
-      for (Value value : stages.taken) {
-        site.Define(value, site.Read(*kept_arrays_.at(value), at_.along));
+    std::vector<Sweep> sweeps;
+    for (Site& line : lines) {
+      sweeps.emplace_back(stages, at_, line, lanes, team_, has_row_partials());
+    }
+    const auto step = [&](const Expr& vector, bool is_tail) {
+      const Site columns = SiteAt(lines[0], vector, lanes, is_tail);
+      const std::vector<Accumulator> partials = LoadPartials(stages, columns);
+      for (int i = 0; i < lines.size(); ++i) {
+        Site site = SiteAt(lines[i], vector, lanes, is_tail);
+        const auto visit = [&](Site& s) {
+          Visit(stages, sweeps[i], s, partials);
+        };
+        if (!is_tail && stages.number == config_.prefetch_sweep) {
+          PrefetchInputs(site);
+        }
+        is_tail ? visit(site) : site.AroundSeams(at_.element(), visit);
       }
-      sweep.Compute(site);
-      for (Value value : stages.kept) {
-        site.Write(*kept_arrays_.at(value), at_.along, site.Find(value));
+      for (int i = 0; i < partials.size(); ++i) {
+        StorePartials(columns, *stages.partials[i], partials[i].Get());
       }
-      if (has_column_partials()) AddToColumnPartials(stages, site);
-      sweep.Store(site);
     };
-    sweep.Loop(FloorDiv(length_here(), lanes), FloorDiv(piece_, lanes),
-               {.full = config_.full_unroll[stages.number]},
-               [&](const Expr& vector) {
-                 Site site = SiteAt(line, vector, lanes);
-                 if (stages.number == config_.prefetch_sweep)
-                   PrefetchInputs(site);
-                 site.AroundSeams(at_.element(), visit);
-               });
-    if (!stages.is_empty()) OnTail(line, lanes, visit);
-    sweep.Finish();
+    Sweep::Loop(absl::MakeSpan(sweeps), FloorDiv(length_here(), lanes),
+                FloorDiv(piece_, lanes),
+                {.full = config_.full_unroll[stages.number]},
+                [&](const Expr& vector) { step(vector, /*is_tail=*/false); });
+    if (!stages.is_empty()) {
+      OnTail(lanes, [&](const Expr& vector) { step(vector, /*is_tail=*/true); });
+    }
+    for (const Sweep& sweep : sweeps) sweep.Finish();
+  }
+
+  void Visit(const SweepStages& stages, const Sweep& sweep, Site& site,
+             const std::vector<Accumulator>& partials) const {
+    for (Value value : stages.taken) {
+      site.Define(value, site.Read(*kept_arrays_.at(value), at_.along));
+    }
+    sweep.Compute(site);
+    for (Value value : stages.kept) {
+      site.Write(*kept_arrays_.at(value), at_.along, site.Find(value));
+    }
+    for (int i = 0; i < partials.size(); ++i) {
+      partials[i].Add(Inputs(site, *stages.partials[i], at_.element()));
+    }
+    sweep.Store(site);
   }
 
   // Column partials are accumulated directly in their output buffers.
@@ -149,34 +183,36 @@ class CpuRows {
     for (const Stage& stage : emitter_.fusion().stages) {
       if (stage.kind != Stage::Kind::kPartialReduce) continue;
       const Regs inits = Inits(whole, stage);
-      const auto fill = [&](const Site& site) {
-        for (int i = 0; i < inits.size(); ++i) {
-          site.Store(stage.node->result(i), partials_start_ + at_.along,
-                     inits[i]);
-        }
-      };
       const int lanes = config_.fill_lanes;
-      indices_.For(
-          FloorDiv(length_here(), lanes), FloorDiv(piece_, lanes),
-          [&](const Expr& vector) { fill(SiteAt(whole, vector, lanes)); });
-      OnTail(whole, lanes, fill);
+      const auto fill = [&](const Expr& vector, bool is_tail) {
+        StorePartials(SiteAt(whole, vector, lanes, is_tail), stage, inits);
+      };
+      indices_.For(FloorDiv(length_here(), lanes), FloorDiv(piece_, lanes),
+                   [&](const Expr& vector) { fill(vector, /*is_tail=*/false); });
+      OnTail(lanes, [&](const Expr& vector) { fill(vector, /*is_tail=*/true); });
     }
   }
 
-  void AddToColumnPartials(const SweepStages& stages, Site& site) {
-    const Expr position = partials_start_ + at_.along;
+  // Gives the column partials that the sweep adds to, if any.
+  std::vector<Accumulator> LoadPartials(const SweepStages& stages,
+                                        const Site& site) const {
+    std::vector<Accumulator> partials;
+    if (!has_column_partials()) return partials;
     for (const Stage* stage : stages.partials) {
-      const Values results = stage->node->results();
       Regs totals;
-      for (Value result : results) {
-        totals.push_back(
-            site.Read(*emitter_.Buffer(result), position, site.mask()));
+      for (Value result : stage->node->results()) {
+        totals.push_back(site.Read(*emitter_.Buffer(result),
+                                   partials_start_ + at_.along, site.mask()));
       }
-      totals = Reducer(emitter_, *stage->node)
-                   .Combine(totals, Inputs(site, *stage, at_.element()));
-      for (Value result : results) {
-        site.Store(result, position, totals[result.index]);
-      }
+      partials.emplace_back(emitter_, *stage->node, totals, site.lanes());
+    }
+    return partials;
+  }
+
+  void StorePartials(const Site& site, const Stage& stage,
+                     const Regs& totals) const {
+    for (Value result : stage.node->results()) {
+      site.Store(result, partials_start_ + at_.along, totals[result.index]);
     }
   }
 
@@ -192,6 +228,7 @@ class CpuRows {
   Expr piece_;
   Expr piece_start_;
   Expr partials_start_;
+  Expr row_partial_position_;
 };
 
 }  // namespace

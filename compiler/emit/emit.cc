@@ -4,6 +4,8 @@
 #include <variant>
 
 #include "compiler/emit/schedules.h"
+#include "compiler/kernel/pair_lanes.h"
+#include "compiler/schedule/layout.h"
 
 namespace kcall {
 
@@ -14,7 +16,12 @@ EmittedKernel Emit(const Fusion& fusion, const Config& config,
                         sizes);
   std::visit([&](const auto& schedule) { EmitSchedule(emitter, schedule); },
              config.schedule);
-  return std::move(emitter).Finish();
+  EmittedKernel emitted = std::move(emitter).Finish();
+  const auto* rows = std::get_if<CpuRowsConfig>(&config.schedule);
+  if (rows != nullptr && rows->pairs) {
+    kernel::PairLanes(emitted.kernel, PairedLanes(target));
+  }
+  return emitted;
 }
 
 }  // namespace kcall

@@ -7,6 +7,7 @@ kcall_library(kcall_kernel
     fma.cc
     integer_ops.cc
     kernel.cc
+    pair_lanes.cc
     print.cc
     verify.cc
     math/cube_root.cc

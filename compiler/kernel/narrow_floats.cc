@@ -179,6 +179,12 @@ Reg FromMagnitude(Reg magnitude, Reg sign, DType dtype) {
 Reg WithRoundingCarry(Reg bits, int count) {
   const Reg is_odd = (bits >> count) & 1;
   if (count == 1) return bits + is_odd;
+  // Adding a half is wrong only in a tie whose lowest kept bit is even. With a
+  // mask register, leaving those out takes one instruction.
+  const uint64_t half = uint64_t{1} << (count - 1);
+  if (TargetOf(bits).has_scale && !getenv("OLD")) {
+    return Select((bits & (3 * half - 1)) != 0, bits + half, bits);
+  }
   // The lowest kept bit matters only in a tie, so it can be ORed in instead of
   // added. AVX-512 does this & and | in one instruction.
   return (bits | is_odd) + ((uint64_t{1} << (count - 1)) - 1);

@@ -114,6 +114,10 @@ class Checker {
     KCALL_RULE(c.nontemporal_from == 0 || target_.has_nontemporal_stores,
                kNontemporalRule);
     KCALL_RULE(IsBound(c.max_length), kBoundRule);
+    KCALL_RULE(IsCount(c.height) && (c.height == 1 || !c.keep),
+               "only one row at a time can keep values");
+    KCALL_RULE(!c.pairs || std::ranges::min(c.lanes) >= PairedLanes(target_),
+               "pairs need vectors of two registers");
     if (!c.keep) return nullptr;
     const Expr length =
         c.max_length > 0 ? c.max_length : RowsOf(fusion_).length;

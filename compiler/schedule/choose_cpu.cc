@@ -108,6 +108,11 @@ std::vector<Config> ChooseCpuRows(const Problem& problem) {
     config.fill_lanes = ChooseCpuLanes(problem, 0, length);
   }
   ChoosePrefetch(problem, sweeps, config);
+  config.pairs = getenv("P") && std::ranges::min(config.lanes) >= PairedLanes(problem.target);
+  if (getenv("H") && KeptBytes(sweeps) == 0) config.height = atoi(getenv("H"));
+  if (getenv("PB")) { config.prefetch_bytes = atoi(getenv("PB")); config.prefetch_sweep = std::max(config.prefetch_sweep, 0); if (config.prefetch_bytes < 0) config.prefetch_sweep = -1; }
+  if (getenv("NT")) config.nontemporal_from = atoi(getenv("NT"));
+  if (getenv("L")) for (int& l : config.lanes) l = atoi(getenv("L"));
 
   const int64_t kept_bytes = KeptBytes(sweeps);
   if (kept_bytes == 0) return {{config}};
@@ -125,7 +130,6 @@ std::optional<CpuTuplesConfig> ChooseCpuTuples(const Problem& problem) {
   const Fusion& fusion = problem.fusion;
   const CpuTuning& tuning = problem.tuning.cpu;
   const int lanes = LanesInRegister(problem.target, problem.element_bytes());
-  if (const char* e = getenv("TUP")) { int s = atoi(e); if (s == 0) return std::nullopt; if (IsMadeOfTuples(fusion, s)) return CpuTuplesConfig{s, lanes*2, 128}; }
   const auto fills_vectors = [&](const std::optional<Expr>& length) {
     return length && 2 * problem.Guess(*length) > lanes;
   };
@@ -148,6 +152,7 @@ CpuTransposeConfig ChooseCpuTranspose(const Problem& problem,
   const CpuTuning& tuning = problem.tuning.cpu;
   const Transposition found = *FindTransposition(problem.fusion, transposed);
   int side = tuning.transpose_side;
+  if (getenv("SIDE")) return {transposed, atoi(getenv("SIDE")), atoi(getenv("SQ")), atoi(getenv("PAD")), std::min(64,atoi(getenv("SIDE"))), atoi(getenv("PR")), atoi(getenv("NT"))};
   while (found.bytes() * side * (side + tuning.transpose_padding) >
          kMaxCpuScratchBytes) {
     side /= 2;

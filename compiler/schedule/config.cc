@@ -64,7 +64,9 @@ Form FormOf(CpuRowsConfig& c) {
            {"fill_lanes", &c.fill_lanes},
            {"prefetch_sweep", &c.prefetch_sweep},
            {"prefetch_bytes", &c.prefetch_bytes},
-           {"nontemporal_from", &c.nontemporal_from}}};
+           {"nontemporal_from", &c.nontemporal_from},
+           {"height", &c.height},
+           {"pairs", &c.pairs}}};
 }
 
 Form FormOf(CpuTuplesConfig& c) {

@@ -103,11 +103,17 @@ struct CpuRowsConfig {
   int64_t max_length = 0;
   int fill_lanes = 1;  // For initialising column partials.
   // Unless -1, the sweep that prefetches the inputs, this many bytes ahead or,
-  // if that is 0, a whole row ahead.
+  // if that is 0, `height` rows ahead.
   int prefetch_sweep = -1;
   int prefetch_bytes = 0;
   // Unless 0, results bypass the caches in a run that moves this many bytes.
   int64_t nontemporal_from = 0;
+  // The rows that are walked together. Column partials are loaded and stored
+  // once for all of them.
+  int height = 1;
+  // Whether vectors hold their even lanes and then their odd ones, which suits
+  // bf16; see kernel/pair_lanes.h.
+  bool pairs = false;
 
   bool operator==(const CpuRowsConfig&) const = default;
 };

@@ -41,6 +41,9 @@ Expr PlainRowLength(const Fusion& fusion);
 // columns.
 Space RowsOf(const Fusion& fusion);
 
+// The lanes in a group of CpuRowsConfig::pairs: one register of bf16.
+inline int PairedLanes(const Target& target) { return target.vector_bytes / 2; }
+
 // How many steps a team takes along a line; in a step, each thread takes one
 // vector. In a cluster the count is rounded up to a power of two, so that each
 // block's piece of the row is a subtree of the row's sum.

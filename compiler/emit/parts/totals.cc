@@ -79,7 +79,7 @@ class ExtremeTotal : public Total {
         is_maximum_(CommutativeOp(*node.regions[0]) == Op::kMaximum),
         along_row_(SpaceOf(node).has_rows()),
         init_(init),
-        width_(along_row_ ? std::min(lanes, emitter.target().vector_bytes /
+        width_(along_row_ ? std::min(lanes, 2 * emitter.target().vector_bytes /
                                                 ByteWidth(init.dtype()))
                           : lanes),
         most_signed_(Splat(AsSigned(init), width_)),

@@ -126,7 +126,9 @@ Schedule RandomConfigs::Draw(const Fusion& fusion, const Target& target) {
                            lanes(),
                            random_.Between(-1, 2),
                            or_zero(256),
-                           or_zero(random_.Between(1, 1000))};
+                           or_zero(random_.Between(1, 1000)),
+                           1 + or_zero(random_.Below(3)),
+ random_.OneIn(2)};
     case 3:
       return StripsConfig{threads(), random_.Between(1, 4), lanes(),
                           full_unroll()};
