@@ -51,7 +51,9 @@ Target CpuTarget(const CpuLevel& level) {
           .has_f16_conversion = level.has_f16_conversion,
           .has_nontemporal_stores = is_x86,
           .vector_registers = level.vector_registers,
-          .has_pair_dot = is_x86};
+          .has_pair_dot = is_x86,
+          .has_mask_registers = level.vector_bytes == 64,
+          .has_float_maximum = !is_x86};
 }
 
 Target CudaTarget(const CudaArchitecture& architecture) {

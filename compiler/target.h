@@ -37,6 +37,10 @@ struct Target {
   // CPUs only.
   int vector_registers = 0;
   bool has_pair_dot = false;  // See kernel::Opcode::kPairDot.
+  // Whether a compare gives a mask that any other instruction can take.
+  bool has_mask_registers = false;
+  // Whether one instruction does kernel::Opcode::kMax for floats.
+  bool has_float_maximum = false;
 
   // GPUs only.
   int warp_size = 1;  // The threads that can shuffle; 1 if none can be assumed.

@@ -149,6 +149,15 @@ struct CpuTuning {
   int64_t block_elements = 8192;
   // A block's column partials should stay in L1.
   int64_t block_columns = 4096;
+  // Adding this many rows to them at once saves loads and stores. But hardware
+  // prefetches poorly from neighbouring rows, so either they must be this long,
+  // or the kernel must move so few bytes that it finds them in the last cache.
+  int rows_at_once = 4;
+  int64_t long_row_bytes = 16 << 10;
+  int64_t cached_bytes = 12 << 20;
+
+  // Each member of a tuple has a copy of the fusion's code.
+  int max_tuple_cost = 2048;
 
   // A kernel that moves fewer bytes finds them in the caches.
   int64_t prefetch_from_bytes = 4 << 20;
@@ -489,6 +498,16 @@ struct ChainTuning {
   int64_t large_size = 8192;
 };
 
+// For fusion/lookup_tables.h.
+struct LookupTuning {
+  // Looking up a vector takes about as long as this many instructions.
+  int cost = 48;
+  // A narrow float is rounded after each op.
+  int rounding_cost = 4;
+  // Filling the table should be a small part of the work.
+  int64_t uses_per_entry = 8;
+};
+
 struct Tuning {
   Guesses guess;
   FusionTuning fusion;
@@ -500,6 +519,7 @@ struct Tuning {
   LoopTuning loop;
   ProductTuning product;
   ChainTuning chain;
+  LookupTuning lookup;
 
   // Tests raise this, so that tiny tensors are split and scheduled as huge ones
   // are. It also shortens the blocks of sums, which changes their bits.

@@ -12,6 +12,7 @@
 #include "compiler/driver/threads.h"
 #include "compiler/emit/variants.h"
 #include "compiler/fusion/block_chains.h"
+#include "compiler/fusion/lookup_tables.h"
 #include "compiler/fusion/loops.h"
 #include "compiler/fusion/short_reductions.h"
 #include "compiler/fusion/split.h"
@@ -86,6 +87,9 @@ class Pipeline {
     // split by the size of its block, which changes no bit.
     graph = BlockChains(std::move(graph), target, tuning);
     graph = SplitLongDots(graph, target, tuning);
+
+    // Look up the costly functions of one narrow element.
+    graph = UseLookupTables(std::move(graph), target, tuning);
 
     // Fuse the rest into as few kernels as will pay.
     const FusedGraph fused = Fuse(graph, target, tuning);

@@ -49,8 +49,9 @@ class CpuRows {
     const Expr first_row = index[0] * groups[1] + first;
     row_partial_position_ = at_.outer * pieces + index[2];
     const int height = config_.height;
-    indices_.For(FloorDiv(rows, height), FloorDiv(Min(run, groups[1]), height),
-                 [&](const Expr& i) { EmitRows(first_row + i * height, height); });
+    indices_.For(
+        FloorDiv(rows, height), FloorDiv(Min(run, groups[1]), height),
+        [&](const Expr& i) { EmitRows(first_row + i * height, height); });
     if (IsMultipleOf(run, height) && IsMultipleOf(groups[1], height)) return;
     indices_.For(Mod(rows, height), height - 1, [&](const Expr& i) {
       EmitRows(first_row + FloorDiv(rows, height) * height + i, 1);
@@ -89,7 +90,7 @@ class CpuRows {
     for (Value input : emitter_.fusion().ElementwiseInputs()) {
       const Expr ahead =
           config_.prefetch_bytes == 0
-              ? at_.space.length * config_.height
+              ? at_.space.length
               : config_.prefetch_bytes / ByteWidth(input.dtype());
       Prefetch(site, input, at_.element() + ahead);
     }
@@ -157,7 +158,8 @@ class CpuRows {
                 {.full = config_.full_unroll[stages.number]},
                 [&](const Expr& vector) { step(vector, /*is_tail=*/false); });
     if (!stages.is_empty()) {
-      OnTail(lanes, [&](const Expr& vector) { step(vector, /*is_tail=*/true); });
+      OnTail(lanes,
+             [&](const Expr& vector) { step(vector, /*is_tail=*/true); });
     }
     for (const Sweep& sweep : sweeps) sweep.Finish();
   }
@@ -187,9 +189,11 @@ class CpuRows {
       const auto fill = [&](const Expr& vector, bool is_tail) {
         StorePartials(SiteAt(whole, vector, lanes, is_tail), stage, inits);
       };
-      indices_.For(FloorDiv(length_here(), lanes), FloorDiv(piece_, lanes),
-                   [&](const Expr& vector) { fill(vector, /*is_tail=*/false); });
-      OnTail(lanes, [&](const Expr& vector) { fill(vector, /*is_tail=*/true); });
+      indices_.For(
+          FloorDiv(length_here(), lanes), FloorDiv(piece_, lanes),
+          [&](const Expr& vector) { fill(vector, /*is_tail=*/false); });
+      OnTail(lanes,
+             [&](const Expr& vector) { fill(vector, /*is_tail=*/true); });
     }
   }
 

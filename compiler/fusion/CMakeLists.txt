@@ -14,6 +14,7 @@ kcall_library(kcall_fusion
     indexing.cc
     kernel_loop.cc
     legality.cc
+    lookup_tables.cc
     loop_batch.cc
     loops.cc
     masked_updates.cc

@@ -225,7 +225,7 @@ class StageFinder {
       }
       Facts& operand = Of(*node.operands[i].node);
       operand.uses = std::min(operand.uses + uses, 2);
-      operand.repeated |= repeats;
+      operand.repeated |= repeats || (i == 0 && RereadsTable(node));
       if (node.op == Op::kDot && i < 2) {
         CountUseByDot(node, i, operand);
       } else if (facts.packing == Packing::kInBlocks ||
@@ -236,6 +236,14 @@ class StageFinder {
         operand.packing = std::max({operand.packing, facts.packing, least});
       }
     }
+  }
+
+  // Whether a gather takes each element several times, on average. On a GPU,
+  // computing them again is usually cheaper than another launch.
+  bool RereadsTable(const Node& node) const {
+    return node.op == Op::kGather && !target_.is_gpu() &&
+           IsNonNegative(node.type().elements() -
+                         4 * node.operands[0].type().elements());
   }
 
   // A value that is hoisted out of such a row is computed without vectors.

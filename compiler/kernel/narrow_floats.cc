@@ -182,12 +182,12 @@ Reg WithRoundingCarry(Reg bits, int count) {
   // Adding a half is wrong only in a tie whose lowest kept bit is even. With a
   // mask register, leaving those out takes one instruction.
   const uint64_t half = uint64_t{1} << (count - 1);
-  if (TargetOf(bits).has_scale && !getenv("OLD")) {
+  if (TargetOf(bits).has_mask_registers) {
     return Select((bits & (3 * half - 1)) != 0, bits + half, bits);
   }
   // The lowest kept bit matters only in a tie, so it can be ORed in instead of
-  // added. AVX-512 does this & and | in one instruction.
-  return (bits | is_odd) + ((uint64_t{1} << (count - 1)) - 1);
+  // added. A GPU does this & and | in one instruction.
+  return (bits | is_odd) + (half - 1);
 }
 
 }  // namespace kcall::kernel

@@ -60,6 +60,49 @@ void ChoosePrefetch(const Problem& problem,
   }
 }
 
+// The order of each column's sum is the same for any height.
+int ChooseHeight(const Problem& problem, const Expr& length) {
+  const Fusion& fusion = problem.fusion;
+  const CpuTuning& tuning = problem.tuning.cpu;
+  const Domain& domain = fusion.domain;
+  if (domain.space || !domain.chunking || domain.lines().has_rows() ||
+      fusion.cost() * tuning.vector_registers * tuning.rows_at_once >
+          tuning.max_unrolled_cost) {
+    return 1;
+  }
+  const bool pays =
+      !MayMoveMoreThan(fusion, tuning.cached_bytes) ||
+      IsNonNegative(length * problem.element_bytes() - tuning.long_row_bytes);
+  return pays ? tuning.rows_at_once : 1;
+}
+
+// Pairs save work on each bf16 that is loaded or stored, and cost a permute for
+// any other element.
+bool WantsPairs(const Problem& problem, const CpuRowsConfig& config) {
+  const Fusion& fusion = problem.fusion;
+  if (std::ranges::min(config.lanes) < PairedLanes(problem.target)) {
+    return false;
+  }
+  int paired = 0;
+  int permuted = 0;
+  const auto count = [&](Value value) {
+    ++(value.dtype() == DType::kBF16 ? paired : permuted);
+  };
+  std::ranges::for_each(fusion.ElementwiseInputs(), count);
+  for (const Stage& stage : fusion.stages) {
+    const Node& node = *stage.node;
+    // A reducer of several values takes one register at a time.
+    if (node.types.size() > 1) return false;
+    if (stage.kind == Stage::Kind::kPartialReduce) {
+      permuted += !SpaceOf(node).has_rows() && config.height == 1 ? 2 : 0;
+    } else if (!stage.has_line_results() && fusion.IsOutput(node.result())) {
+      count(node.result());
+    }
+  }
+  // A row that is swept again is loaded again.
+  return paired > 0 && paired * std::max(fusion.sweeps() - 1, 1) >= permuted;
+}
+
 }  // namespace
 
 int ChooseCpuLanes(const Problem& problem, int cost, const Expr& length) {
@@ -107,12 +150,9 @@ std::vector<Config> ChooseCpuRows(const Problem& problem) {
   if (fusion.domain.chunking && !fusion.domain.chunking->space.has_rows()) {
     config.fill_lanes = ChooseCpuLanes(problem, 0, length);
   }
-  ChoosePrefetch(problem, sweeps, config);
-  config.pairs = getenv("P") && std::ranges::min(config.lanes) >= PairedLanes(problem.target);
-  if (getenv("H") && KeptBytes(sweeps) == 0) config.height = atoi(getenv("H"));
-  if (getenv("PB")) { config.prefetch_bytes = atoi(getenv("PB")); config.prefetch_sweep = std::max(config.prefetch_sweep, 0); if (config.prefetch_bytes < 0) config.prefetch_sweep = -1; }
-  if (getenv("NT")) config.nontemporal_from = atoi(getenv("NT"));
-  if (getenv("L")) for (int& l : config.lanes) l = atoi(getenv("L"));
+  config.height = ChooseHeight(problem, length);
+  config.pairs = WantsPairs(problem, config);
+  if (config.height == 1) ChoosePrefetch(problem, sweeps, config);
 
   const int64_t kept_bytes = KeptBytes(sweeps);
   if (kept_bytes == 0) return {{config}};
@@ -133,15 +173,19 @@ std::optional<CpuTuplesConfig> ChooseCpuTuples(const Problem& problem) {
   const auto fills_vectors = [&](const std::optional<Expr>& length) {
     return length && 2 * problem.Guess(*length) > lanes;
   };
-  if (fusion.domain.is_flat() && (fills_vectors(FindPlainRowLength(fusion)) ||
-                                  fills_vectors(PlainTupleRow(fusion, 1, lanes)))) {
+  if (fusion.domain.is_flat() &&
+      (fills_vectors(FindPlainRowLength(fusion)) ||
+       fills_vectors(PlainTupleRow(fusion, 1, lanes)))) {
     return std::nullopt;
   }
-  for (int size = 2; size <= kLargestTuple && size * fusion.cost() <= 2048; ++size) {
+  for (int size = 2;
+       size <= kLargestTuple && size * fusion.cost() <= tuning.max_tuple_cost;
+       ++size) {
     if (IsMadeOfTuples(fusion, size) &&
         fills_vectors(PlainTupleRow(fusion, size, lanes))) {
       const int64_t vectors = tuning.block_elements / (size * lanes);
-      return CpuTuplesConfig{size, lanes, static_cast<int>(std::max<int64_t>(vectors, 1))};
+      return CpuTuplesConfig{size, lanes,
+                             static_cast<int>(std::max<int64_t>(vectors, 1))};
     }
   }
   return std::nullopt;
@@ -152,7 +196,6 @@ CpuTransposeConfig ChooseCpuTranspose(const Problem& problem,
   const CpuTuning& tuning = problem.tuning.cpu;
   const Transposition found = *FindTransposition(problem.fusion, transposed);
   int side = tuning.transpose_side;
-  if (getenv("SIDE")) return {transposed, atoi(getenv("SIDE")), atoi(getenv("SQ")), atoi(getenv("PAD")), std::min(64,atoi(getenv("SIDE"))), atoi(getenv("PR")), atoi(getenv("NT"))};
   while (found.bytes() * side * (side + tuning.transpose_padding) >
          kMaxCpuScratchBytes) {
     side /= 2;

@@ -103,7 +103,7 @@ struct CpuRowsConfig {
   int64_t max_length = 0;
   int fill_lanes = 1;  // For initialising column partials.
   // Unless -1, the sweep that prefetches the inputs, this many bytes ahead or,
-  // if that is 0, `height` rows ahead.
+  // if that is 0, a whole row ahead.
   int prefetch_sweep = -1;
   int prefetch_bytes = 0;
   // Unless 0, results bypass the caches in a run that moves this many bytes.
@@ -273,10 +273,10 @@ struct GpuProductConfig {
 
 using Schedule =
     std::variant<GpuLoopConfig, GpuTransposeConfig, GpuLinesConfig,
-                 CpuRowsConfig, CpuTuplesConfig, CpuTransposeConfig, StripsConfig, UpdateConfig,
-                 RunsConfig, SortedRowsConfig, TallyConfig, MergeConfig,
-                 WhileConfig, CpuProductConfig, CpuStreamsConfig,
-                 GpuProductConfig>;
+                 CpuRowsConfig, CpuTuplesConfig, CpuTransposeConfig,
+                 StripsConfig, UpdateConfig, RunsConfig, SortedRowsConfig,
+                 TallyConfig, MergeConfig, WhileConfig, CpuProductConfig,
+                 CpuStreamsConfig, GpuProductConfig>;
 
 struct Config {
   Schedule schedule;

@@ -75,8 +75,7 @@ class NestedTotal : public Total {
 class ExtremeTotal : public Total {
  public:
   ExtremeTotal(KernelEmitter& emitter, const Node& node, Reg init, int lanes)
-      : reducer_(emitter, node),
-        is_maximum_(CommutativeOp(*node.regions[0]) == Op::kMaximum),
+      : is_maximum_(CommutativeOp(*node.regions[0]) == Op::kMaximum),
         along_row_(SpaceOf(node).has_rows()),
         init_(init),
         width_(along_row_ ? std::min(lanes, 2 * emitter.target().vector_bytes /
@@ -101,28 +100,34 @@ class ExtremeTotal : public Total {
   void EndBlock(int) override {}
 
   // Each extreme is an element. The greatest as a signed number is the largest
-  // positive element, if there is one, and the greatest as an unsigned number is
-  // the lowest negative element. A NaN is beyond those. If all the elements have
-  // one sign, the least is the one nearest to zero.
+  // positive element, if there is one, and the greatest as an unsigned number
+  // is the lowest negative element. A NaN is beyond those. If all the elements
+  // have one sign, the least is the one nearest to zero.
   Regs Finish() override {
-    const DType dtype = init_.dtype();
-    const Reg positive = Bitcast(most_signed_.Get(), dtype);
-    const Reg negative = Bitcast(most_.Get(), dtype);
+    const Reg positive = Whole(most_signed_, kernel::Opcode::kMax);
+    const Reg negative = Whole(most_, kernel::Opcode::kMax);
+    const Reg least = Whole(least_, kernel::Opcode::kMin);
     const Reg wanted = is_maximum_ ? positive : negative;
     const Reg opposite = is_maximum_ ? negative : positive;
     const Reg exists =
         is_maximum_ ? AsSigned(wanted) >= 0 : AsSigned(wanted) < 0;
-    const Reg total =
-        Select(IsNaN(kernel::Widen(opposite)), opposite,
-               Select(exists, wanted, Bitcast(least_.Get(), dtype)));
-    return along_row_ ? reducer_.ReduceLanes({total}) : Regs{total};
+    return {Select(IsNaN(kernel::Widen(opposite)), opposite,
+                   Select(exists, wanted, least))};
   }
 
  private:
+  // An extreme of the whole line, as a float.
+  Reg Whole(const kernel::Variable& extremes, kernel::Opcode combine) const {
+    Reg x = extremes.Get();
+    for (int half = along_row_ ? width_ / 2 : 0; half > 0; half /= 2) {
+      x = kernel::Apply(combine, {Lanes(x, 0, half), Lanes(x, half, half)});
+    }
+    return Bitcast(x, init_.dtype());
+  }
+
   static Reg AsSigned(Reg x) { return Bitcast(x, SignedLike(x.dtype())); }
   static Reg AsUnsigned(Reg x) { return Bitcast(x, UnsignedLike(x.dtype())); }
 
-  const Reducer reducer_;
   const bool is_maximum_;
   const bool along_row_;
   const Reg init_;
@@ -250,12 +255,16 @@ class TreeTotal : public Total {
   std::optional<PairwiseStack> rounds_;
 };
 
-// Only AVX-512 has the extremes of 64-bit integers.
 bool KeepsExtremes(const Target& target, const Node& node) {
   const std::optional<Op> op = CommutativeOp(*node.regions[0]);
+  if (target.is_gpu() || target.has_float_maximum ||
+      (op != Op::kMaximum && op != Op::kMinimum)) {
+    return false;
+  }
+  // Only AVX-512 has the extremes of 64-bit integers.
   const DType dtype = node.type().dtype;
-  return !target.is_gpu() && (op == Op::kMaximum || op == Op::kMinimum) &&
-         (dtype == DType::kF32 || (dtype == DType::kF64 && target.vector_bytes == 64) || dtype == DType::kBF16 || dtype == DType::kF16);
+  return IsFloat(dtype) && ByteWidth(dtype) > 1 &&
+         (dtype != DType::kF64 || target.vector_bytes == 64);
 }
 
 }  // namespace

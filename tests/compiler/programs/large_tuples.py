@@ -1,7 +1,22 @@
-"""The steps of large_programs.py for a short last axis: points, pixels, pairs and complex numbers."""
+"""The steps of large_programs.py for short last axes and narrow elements: points, pixels, pairs and complex numbers."""
 
 import numpy as np
-from large_steps import any_dim, argmax, arithmetic, at_most, convert, cut, flip, normalize, number, pad, partner, reduction
+from jax import lax
+from large_steps import (
+    any_dim,
+    argmax,
+    arithmetic,
+    at_most,
+    bf16,
+    convert,
+    cut,
+    flip,
+    normalize,
+    number,
+    pad,
+    partner,
+    reduction,
+)
 
 
 def tuple_dims(p):
@@ -45,7 +60,20 @@ def complex_product(p, x):
     return p.apply("complex_product", lambda xp, a, b: (a * b.conj() + a).imag + 1j * b.real, x, partner(p, x))
 
 
+def costly_function(p, x):
+    """A CPU looks it up in a table, if the tensor is large."""
+    x = convert(p, x, p.pick([bf16, np.float16, np.int16, np.int8, np.uint8]))
+    x = p.apply("repeat", lambda xp, x: xp.stack([x] * 4), x) if x.arrays[0].size < 600_000 else x
+    dtype, modulus = p.pick([x.dtype, np.float32]), p.operand(x, lambda _: [], x.dtype, 5, 9)
+
+    def function(xp, x, modulus):
+        remainder = np.fmod if xp is np else lax.rem
+        return (remainder(remainder(x, x.dtype.type(31)), modulus) + remainder(x, x.dtype.type(3))).astype(dtype)
+
+    return p.apply("costly_function", function, x, modulus)
+
+
 TUPLE_STEPS = [
     *[mix_members, interleave, upsample, move_channels, normalize, flip] * 2,
-    *[complex_product, arithmetic, reduction, argmax, convert, cut, pad],
+    *[complex_product, costly_function, arithmetic, reduction, argmax, convert, cut, pad],
 ]

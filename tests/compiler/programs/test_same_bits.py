@@ -12,6 +12,7 @@ from jax import export
 from numpy.testing import assert_array_equal
 
 import kcall
+from kcall._signature import Type
 
 bf16 = ml_dtypes.bfloat16
 
@@ -203,6 +204,28 @@ def test_one_program_gives_a_row_the_same_bits_in_any_batch(main_machine, rng, l
     x = rng.standard_normal((40, length), np.float32)
     together, alone = (program(kcall.asarray(rows, device=main_machine.device)).numpy() for rows in (x, x[7:8]))
     assert_same_bits(alone, together[7:8], "")
+
+
+def gelu_and_slope(x):
+    return jnp.stack(jax.jvp(jax.nn.gelu, (x,), (jnp.ones_like(x),)))
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [
+        (lambda x: jax.nn.gelu(x, approximate=False), bf16),
+        (lambda x: jax.nn.gelu(x + x[0, 3]) * x, bf16),
+        (lambda x: gelu_and_slope(x).swapaxes(0, 1), np.float16),
+        (lambda x: (x.astype(np.float32) / 255) ** 2.2, np.uint8),
+    ],
+)
+def test_a_table_gives_the_bits_of_the_function(cpu_machine, function, dtype):
+    x = np.tile(np.arange(2**16, dtype=np.uint16).view(dtype), (8, 1))
+    program = kcall.compile(jax.jit(function).lower(x).as_text(), targets=[cpu_machine.target])
+    assert program._workspace_size("cpu", [Type(x.dtype, x.shape)]) > 0, "there is no table"
+    got, want = program(x).numpy(), run(cpu_machine, function, x, shape="b, n")
+    assert_array_equal(np.isnan(got), np.isnan(want))
+    assert_same_bits(got[~np.isnan(got)], want[~np.isnan(want)], "")
 
 
 def norm_gradients(x):
