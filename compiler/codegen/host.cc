@@ -198,12 +198,16 @@ class HostEmitter : public Emitter {
 
   llvm::Value* Scale(const kernel::Instruction& scale) {
     constexpr int kCurrentRounding = 4;
+    const bool is_f64 = scale.type.dtype == DType::kF64;
+    const llvm::Intrinsic::ID name =
+        is_f64 ? llvm::Intrinsic::x86_avx512_mask_scalef_pd_512
+               : llvm::Intrinsic::x86_avx512_mask_scalef_ps_512;
+    llvm::Value* all_lanes = is_f64 ? b_.getInt8(0xff) : b_.getInt16(0xffff);
     return ByRegister(
         ValueOf(scale.operands[0]), ValueOf(scale.operands[1]),
         [&](llvm::Value* x, llvm::Value* n) {
           return b_.CreateIntrinsic(
-              llvm::Intrinsic::x86_avx512_mask_scalef_ps_512,
-              {x, n, x, b_.getInt16(0xffff), b_.getInt32(kCurrentRounding)});
+              name, {x, n, x, all_lanes, b_.getInt32(kCurrentRounding)});
         });
   }
 

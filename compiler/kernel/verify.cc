@@ -108,7 +108,7 @@ class Verifier {
         return takes({x.type, x.type, x.type}) && IsFloat(dtype) &&
                HasArithmetic(dtype);
       case kScale:
-        return binary && dtype == DType::kF32 && target_.has_scale;
+        return binary && IsWideFloat(dtype) && target_.has_scale;
       case kCall:
         return (Info(x.function).arity == 1 ? unary : binary) &&
                IsWideFloat(dtype);

@@ -2,7 +2,7 @@ import ctypes
 
 import numpy as np
 import pytest
-from math_accuracy import FUNCTIONS, Function, Reference, measure
+from math_accuracy import FUNCTIONS, Function, Reference, bit_patterns, measure
 
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -30,6 +30,15 @@ def test_errors_are_in_ulp_of_the_exact_result(want, got, error):
     assert reference.errors(np.float32([got])) == [error]
 
 
+@pytest.mark.parametrize(
+    ("factor", "x", "got", "error"),
+    [(1.25, 1 + 2**-52, 1.25, 1.25), (0.25, 2.0**-1074, 0, 0.25), (2, 1e308, np.inf, 0), (2, 2.0**1022, np.inf, 2**52)],
+)
+def test_f64_errors_are_against_a_wider_type(factor, x, got, error):
+    reference = Reference(Function("", lambda x: factor * x), [np.array([x])], np.float64)
+    assert reference.errors(np.array([got], float)) == [error]
+
+
 def test_a_result_out_of_bounds_is_an_infinite_error():
     reference = Reference(FUNCTIONS["erf"], [np.float32([9, 9])])
     assert reference.errors(np.float32([1 - 2**-23, 1 + 2**-23])).tolist() == [1, np.inf]
@@ -47,7 +56,7 @@ def inexact_gpu(request, cuda):
 
 
 def largest_error(function):
-    [(error, _)] = measure(function, ["sm_90"], stride=131101, dense_stride=5647)
+    [(error, _)] = measure(function, ["sm_90"], bit_patterns(stride=131101, dense_stride=5647))
     return error
 
 

@@ -48,28 +48,39 @@ Reg F64Logistic(Reg x) {
   return Select(x < 0.0, small, x.Like(1.0)) / (1.0 + small);
 }
 
-Reg EmitF64(Op function, const Regs& operands) {
+// An f64 function on a GPU, whose library is as fast as inline code.
+Reg FromGpuLibrary(Op function, const Regs& operands) {
   const Reg x = operands.front();
-  const Reg y = operands.back();
   // clang-format off
   switch (function) {
-    case Op::kBesselI1e: return f64::BesselI1e(x);
-    case Op::kDigamma:   return f64::Digamma(x);
     case Op::kExp2:      return F64Exp2(x);
     case Op::kLog2:      return F64Log2(x);
     case Op::kLogistic:  return F64Logistic(x);
-    case Op::kPolygamma: return f64::Polygamma(x, y);
     case Op::kRsqrt:     return 1.0 / Sqrt(x);
-    case Op::kZeta:      return f64::Zeta(x, y);
     // Codegen has the list of the library's functions, and refuses any other.
     default:             return Call(function, operands);
   }
   // clang-format on
 }
 
+Reg SpecialF64(Op function, const Regs& operands) {
+  const Reg x = operands.front();
+  const Reg y = operands.back();
+  // clang-format off
+  switch (function) {
+    case Op::kBesselI1e: return f64::BesselI1e(x);
+    case Op::kDigamma:   return f64::Digamma(x);
+    case Op::kLgamma:    return Call(function, operands);
+    case Op::kPolygamma: return f64::Polygamma(x, y);
+    case Op::kZeta:      return f64::Zeta(x, y);
+    default:             Unhandled(Name(function), "SpecialF64");
+  }
+  // clang-format on
+}
+
 Reg ThroughF64(Op function, Regs operands) {
   for (Reg& operand : operands) operand = Convert(operand, DType::kF64);
-  return Convert(EmitF64(function, operands), DType::kF32);
+  return Convert(SpecialF64(function, operands), DType::kF32);
 }
 
 Reg EmitInline(Op function, const Regs& operands, Accuracy accuracy) {
@@ -152,7 +163,11 @@ bool IsMathFunction(Op op) {
 
 Reg EmitMath(Op function, const Regs& operands, Accuracy accuracy) {
   const Target& target = TargetOf(operands[0]);
-  if (operands[0].dtype() == DType::kF64) return EmitF64(function, operands);
+  if (IsF64(operands[0])) {
+    if (IsSpecial(function)) return SpecialF64(function, operands);
+    return target.is_gpu() ? FromGpuLibrary(function, operands)
+                           : EmitInline(function, operands, Accuracy::kFull);
+  }
   if (target.family == Target::Family::kCuda && SuitsLibdevice(function)) {
     return Call(function, operands);
   }

@@ -1,7 +1,7 @@
-// The f32 functions as inline vector code, for targets whose library is
-// scalar or not accurate enough. Each takes any f32, and keeps the function's
-// bounds, its special values and the sign of zero. docs/numerics.md has their
-// measured errors.
+// The math functions as inline vector code, for targets whose library is scalar
+// or not accurate enough. Each takes any f32, and on a CPU any f64. It keeps
+// the function's bounds, its special values and the sign of zero.
+// docs/numerics.md has their measured errors.
 
 #ifndef KCALL_COMPILER_KERNEL_MATH_FUNCTIONS_H_
 #define KCALL_COMPILER_KERNEL_MATH_FUNCTIONS_H_
@@ -14,7 +14,7 @@ namespace kcall::kernel {
 
 enum class Accuracy : uint8_t {
   kFull,    // 4 ULP
-  kCoarse,  // For a result that will be rounded to 8 bits or fewer.
+  kCoarse,  // For an f32 that will be rounded to 8 bits or fewer.
 };
 
 // cube_root.cc

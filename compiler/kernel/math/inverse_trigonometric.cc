@@ -10,26 +10,26 @@
 namespace kcall::kernel {
 namespace {
 
-constexpr double kRightAngleHigh = std::numbers::pi_v<float> / 2;
-constexpr double kRightAngleLow = std::numbers::pi / 2 - kRightAngleHigh;
-
 // `count` is 0, 1 or 2, so its products are exact.
 Reg PlusRightAngles(Reg angle, Reg count) {
-  return MulAdd(count, kRightAngleHigh, MulAdd(count, kRightAngleLow, angle));
+  const double high = ByType(angle, std::numbers::pi_v<float>, kPiParts[0]);
+  const double low = ByType(angle, std::numbers::pi - high, kPiParts[1]);
+  return MulAdd(count, high / 2, MulAdd(count, low / 2, angle));
 }
 
 // asin(a) if a <= 1/2, and acos(a) otherwise. `is_large` is a > 1/2.
 Reg SmallArc(Reg a, Reg is_large) {
   const Reg square = Select(is_large, MulAdd(a, a.Like(-0.5), 0.5), a * a);
   const Reg sine = Select(is_large, Sqrt(square), a);
-  const Reg arc = MulAdd(Polynomial(square, kAsin), square * sine, sine);
+  const Reg arc =
+      MulAdd(Polynomial(square, kAsin, kAsinF64), square * sine, sine);
   return Select(is_large, arc + arc, arc);
 }
 
 // atan(t), for 0 <= t <= 1.
 Reg ReducedAtan(Reg t) {
   const Reg square = t * t;
-  return MulAdd(Polynomial(square, kAtan), square * t, t);
+  return MulAdd(Polynomial(square, kAtan, kAtanF64), square * t, t);
 }
 
 }  // namespace
@@ -67,7 +67,7 @@ Reg Atan2(Reg y, Reg x) {
   // Two zeros, or two infinities, have no quotient.
   const Reg tie = Select(width == 0.0, x.Like(0.0), x.Like(1.0));
   const Reg angle = ReducedAtan(Select(height == width, tie, ratio));
-  const Reg is_left = Bitcast(x, DType::kI32) < 0;
+  const Reg is_left = Bitcast(x, SignedLike(x.dtype())) < 0;
   const Reg ends = Select(is_left, x.Like(2.0), x.Like(0.0));
   const Reg count = Select(is_steep, x.Like(1.0), ends);
   return CopySign(

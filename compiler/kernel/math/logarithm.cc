@@ -1,6 +1,7 @@
 // The logarithms, and the functions that are built on them.
 
 #include <bit>
+#include <cmath>
 #include <numbers>
 
 #include "compiler/coefficients/tables.h"
@@ -11,32 +12,42 @@
 namespace kcall::kernel {
 namespace {
 
-constexpr int kMantissaBits = 23;
-constexpr int32_t kOneBits = std::bit_cast<int32_t>(1.0F);
+// The bits that `value` has in the type of x.
+int64_t BitsLike(Reg x, double value) {
+  return IsF64(x) ? std::bit_cast<int64_t>(value)
+                  : std::bit_cast<int32_t>(static_cast<float>(value));
+}
 
 // mantissa * 2^exponent, with the mantissa between sqrt(1/2) and sqrt(2).
 struct Factors {
   Reg mantissa;
-  Reg exponent;  // i32
+  Reg exponent;  // A signed integer of the same width.
 };
 
 Factors FactorNormal(Reg x) {
-  constexpr auto kLowest =
-      std::bit_cast<int32_t>(std::numbers::sqrt2_v<float> / 2);
-  const Reg offset = Bitcast(x, DType::kI32) - kLowest;
-  const Reg fraction = offset & ((1 << kMantissaBits) - 1);
-  return {Bitcast(fraction + kLowest, DType::kF32), offset >> kMantissaBits};
+  const int64_t lowest = BitsLike(x, std::numbers::sqrt2 / 2);
+  const Reg offset = Bitcast(x, SignedLike(x.dtype())) - lowest;
+  const Reg fraction = offset & ((int64_t{1} << MantissaBits(x)) - 1);
+  return {Bitcast(fraction + lowest, x.dtype()), offset >> MantissaBits(x)};
 }
 
 Factors FactorPositive(Reg x) {
-  const Reg is_subnormal = x < 0x1p-126;
+  const int shift = MantissaBits(x);
+  const Reg is_subnormal = x < SmallestNormal(x);
   const auto [mantissa, exponent] =
-      FactorNormal(Select(is_subnormal, x * 0x1p23, x));
-  return {mantissa, Select(is_subnormal, exponent - 23, exponent)};
+      FactorNormal(Select(is_subnormal, x * std::ldexp(1.0, shift), x));
+  return {mantissa, Select(is_subnormal, exponent - shift, exponent)};
 }
 
 // log(1 + f), where 1 + f is a mantissa.
 Reg MantissaLog(Reg f, Accuracy accuracy) {
+  if (IsF64(f)) {
+    // A polynomial in f would need three times the terms. The series' first
+    // term, 2 s, is written as f - s f, so the error of s counts for little.
+    const Reg s = f / (2.0 + f);
+    const Reg square = s * s;
+    return MulAdd(s, MulAdd(Polynomial(square, kLogF64), square, -f), f);
+  }
   const Reg curve = accuracy == Accuracy::kFull ? Polynomial(f, kLog)
                                                 : Polynomial(f, kCoarseLog);
   return MulAdd(curve, f * f, f);
@@ -45,7 +56,7 @@ Reg MantissaLog(Reg f, Accuracy accuracy) {
 // log((1 + f) * 2^exponent)
 Reg ReducedLog(Reg f, Reg exponent, Accuracy accuracy) {
   const Reg log = MantissaLog(f, accuracy);
-  return MulAdd(Convert(exponent, DType::kF32), std::numbers::ln2, log);
+  return MulAdd(SmallIntegerToFloat(exponent), std::numbers::ln2, log);
 }
 
 // Adds the special cases to a logarithm of x. `ordinary` is the result for an x
@@ -74,16 +85,40 @@ Reg WideExp2(Reg x) {
   return MulAdd(Polynomial(r, kWideExp2), r, 1.0) * FromExponentField(n.bits);
 }
 
+// log(x) to about 64 bits, for an f64 that is positive and finite. Pow
+// multiplies this function's error by up to 745.
+Pair LogOfF64(Reg x) {
+  const auto [mantissa, exponent] = FactorPositive(x);
+  const Reg f = mantissa - 1.0;
+  const Reg s = f / (mantissa + 1.0);
+  // What the rounding of s takes from the logarithm.
+  const Reg lost = Fma(-s, f, f - (s + s)) / (1.0 + s);
+
+  const Pair square = Pair::ExactProduct(s, s);
+  const Reg higher_terms =
+      MulAdd(Polynomial(square.hi, kPairLogF64), square.hi, kTwoThirdsParts[1]);
+  const Pair tail =
+      square * s * Pair::OrderedSum(x.Like(kTwoThirdsParts[0]), higher_terms);
+  const Pair series = Pair::OrderedSum(s + s, tail.hi);
+
+  const Reg n = SmallIntegerToFloat(exponent);
+  const Pair sum = Pair::OrderedSum(n * kLn2Parts[0], series.hi);
+  return {sum.hi,
+          MulAdd(n, kLn2Parts[1], sum.lo + (series.lo + (tail.lo + lost)))};
+}
+
 // base^y, for a base that is not negative.
 Reg PositivePower(Reg base, Reg y) {
-  if (TargetOf(y).has_f64) {
+  if (!IsF64(y) && TargetOf(y).has_f64) {
     return Convert(WideExp2(Convert(y, DType::kF64) * WideLog2(base)),
                    DType::kF32);
   }
   // With an exponent this large, the power of any base but 1 has long since
   // overflowed or underflowed, so clamping changes no result.
-  const Reg limited = Clamp(y, -0x1p40, 0x1p40);
-  const Reg power = Exp(Log(Pair::Of(base), 34) * limited, 28).hi;
+  const double huge = ByType(y, 0x1p40, 0x1p70);
+  const Reg limited = Clamp(y, -huge, huge);
+  const Reg power = IsF64(y) ? ExpOfPair(LogOfF64(base) * limited)
+                             : Exp(Log(Pair::Of(base), 34) * limited, 28).hi;
   const Reg limit = Select(y < 0.0, 1.0 / base, base);
   return Select(((base > 0.0) & (base < kInfinity)) | IsNaN(y), power, limit);
 }
@@ -91,7 +126,7 @@ Reg PositivePower(Reg base, Reg y) {
 // The last step of asinh(a) and acosh(a): log(1 + excess). For an `a` so large
 // that `excess` may have overflowed, both functions are log(2 a) instead.
 Reg AreaFunction(Reg a, Reg excess) {
-  const Reg is_far = a > 0x1p26;
+  const Reg is_far = a > ByType(a, 0x1p26, 0x1p55);
   const Reg log = Log1p(Select(is_far, a, excess), Accuracy::kFull);
   return Select(is_far, log + std::numbers::ln2, log);
 }
@@ -112,9 +147,10 @@ Reg Log1p(Reg x, Accuracy accuracy) {
   const auto [mantissa, exponent] = FactorNormal(sum);
   // Adds back the rounding error of 1 + x, scaled as the mantissa was.
   const Reg lost = x - (sum - 1.0);
-  const Reg shift = Min(exponent, exponent.Like(126)) << kMantissaBits;
+  const Reg shift = Min(exponent, exponent.Like(Bias(x) - 1))
+                    << MantissaBits(x);
   const Reg f =
-      MulAdd(lost, Bitcast(kOneBits - shift, DType::kF32), mantissa - 1.0);
+      MulAdd(lost, Bitcast(BitsLike(x, 1) - shift, x.dtype()), mantissa - 1.0);
   return WithSpecialLogs(sum, CopySign(ReducedLog(f, exponent, accuracy), x));
 }
 
@@ -122,7 +158,7 @@ Reg Log2(Reg x, Accuracy accuracy) {
   const auto [mantissa, exponent] = FactorPositive(x);
   const Reg log = MantissaLog(mantissa - 1.0, accuracy);
   return WithSpecialLogs(
-      x, MulAdd(log, std::numbers::log2e, Convert(exponent, DType::kF32)));
+      x, MulAdd(log, std::numbers::log2e, SmallIntegerToFloat(exponent)));
 }
 
 Reg Asinh(Reg x) {
@@ -149,6 +185,8 @@ Reg Atanh(Reg x) {
 }
 
 Reg Pow(Reg x, Reg y) {
+  // Pairs need FMA.
+  if (IsF64(x) && !TargetOf(x).has_fma) return Call(Op::kPower, {x, y});
   const Reg base = Abs(x);
   const Reg magnitude = PositivePower(base, y);
   const Reg is_whole = IsWhole(y);

@@ -1,6 +1,7 @@
 #include <numbers>
 #include <vector>
 
+#include "compiler/kernel/math/dispatch.h"
 #include "compiler/kernel/math/special.h"
 
 namespace kcall::kernel::f64 {
@@ -8,7 +9,11 @@ namespace {
 
 using std::numbers::pi;
 
-Reg Power(Reg x, Reg y) { return Call(Op::kPower, {x, y}); }
+Reg Math(Op function, const Regs& operands) {
+  return EmitMath(function, operands, Accuracy::kFull);
+}
+
+Reg Power(Reg x, Reg y) { return Math(Op::kPower, {x, y}); }
 
 Reg PositiveDigamma(Reg x) {
   Reg steps = 1.0 / (x + (kShift - 1));
@@ -20,7 +25,7 @@ Reg PositiveDigamma(Reg x) {
   const Reg shifted = x + kShift;
   const Reg inverse = 1.0 / shifted;
   const Reg tail = Polynomial(inverse * inverse, series);
-  return Call(Op::kLog, {shifted}) - steps - (0.5 * inverse + tail);
+  return Math(Op::kLog, {shifted}) - steps - (0.5 * inverse + tail);
 }
 
 // By the Euler-Maclaurin formula, for s > 1 and q > 0.
@@ -44,7 +49,7 @@ Reg Digamma(Reg x) {
   const Reg reflects = x <= 0.0;
   const Reg positive = PositiveDigamma(Select(reflects, 1.0 - x, x));
   const Reg fraction = x - RoundEven(x);
-  const Reg reflected = positive - pi / Call(Op::kTan, {pi * fraction});
+  const Reg reflected = positive - pi / Math(Op::kTan, {pi * fraction});
   return Select(reflects, Select(IsWhole(x), x.Like(kNaN), reflected),
                 positive);
 }
@@ -69,7 +74,7 @@ Reg Zeta(Reg s, Reg q) {
 
 Reg Polygamma(Reg n, Reg x) {
   const Reg factorial =
-      RoundEven(Call(Op::kExp, {Call(Op::kLgamma, {n + 1.0})}));
+      RoundEven(Math(Op::kExp, {Math(Op::kLgamma, {n + 1.0})}));
   const Reg scaled_zeta = factorial * Zeta(n + 1.0, x);
   return PolygammaFrom(n, Digamma(x), scaled_zeta);
 }
@@ -82,7 +87,7 @@ Reg BesselI1e(Reg x) {
   constexpr int kAsymptoticTerms = 26;
   const Reg a = Abs(x);
   const Reg series = Polynomial(x * x, BesselPowerSeries(kPowerTerms));
-  const Reg small = series * Call(Op::kExp, {-a}) * x;
+  const Reg small = series * Math(Op::kExp, {-a}) * x;
   return Select(a < kLarge, small, AsymptoticBesselI1e(x, kAsymptoticTerms));
 }
 

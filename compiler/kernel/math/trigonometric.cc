@@ -1,5 +1,5 @@
-// sin, cos and tan. Range reduction turns sin and cos into the sine of an angle
-// within pi/2 of zero, and tan into the tangent of an angle within pi/4.
+// sin, cos and tan. In f32, range reduction turns sin and cos into the sine of
+// an angle within pi/2 of zero. Otherwise it gives an angle within pi/4.
 
 #include <cstdint>
 #include <numbers>
@@ -12,22 +12,35 @@ namespace kcall::kernel {
 namespace {
 
 // Beyond this, an angle needs more digits of pi than are used here.
-constexpr double kLargestInlineAngle = 0x1p17;
+double LargestInlineAngle(Reg x) {
+  return ByType(x, 0x1p17, TargetOf(x).has_fma ? 0x1p40 : 0x1p20);
+}
+
+Reg MinusParts(Reg x, Reg turns, absl::Span<const double> parts_of_pi) {
+  for (double part : parts_of_pi) x = MulAdd(turns, -part, x);
+  return x;
+}
 
 // x - turns * pi, where `turns` is a multiple of one half.
 Reg Remainder(Reg x, Reg turns) {
   if (TargetOf(x).has_fma) {
-    for (double part : {0x1.921fb6p1, -0x1.777a5cp-24, -0x1.ee59dap-49}) {
-      x = MulAdd(turns, -part, x);
-    }
-    return x;
+    constexpr double kF32Parts[] = {0x1.921fb6p1, -0x1.777a5cp-24,
+                                    -0x1.ee59dap-49};
+    return MinusParts(x, turns, IsF64(x) ? kPiParts : kF32Parts);
   }
+  // All but the last of these have exact products with `turns`.
+  if (IsF64(x)) return MinusParts(x, turns, kShortPiParts);
   // pi is split in two, and the first part has few enough bits for its product
   // with `turns` to be exact.
   const Reg wide = Convert(turns, DType::kF64);
   return Convert(Convert(x, DType::kF64) - wide * 0x1.921fb544p1 -
                      wide * 0x1.0b4611a626331p-33,
                  DType::kF32);
+}
+
+// x, negated where the top bit of the integer `bits` is set.
+Reg TimesSignOf(Reg x, Reg bits) {
+  return Bitcast(Bits(x) ^ (bits & SignMask(x.dtype())), x.dtype());
 }
 
 // sin(r), negated where the top bit of `sign` is set.
@@ -40,7 +53,7 @@ Reg ReducedSin(Reg r, Reg sign) {
 // tan(r), or -1 / tan(r) where `is_odd`.
 Reg ReducedTan(Reg r, Reg is_odd) {
   const Reg square = r * r;
-  const Reg tangent = MulAdd(Polynomial(square, kTan), square * r, r);
+  const Reg tangent = MulAdd(Polynomial(square, kTan, kTanF64), square * r, r);
   return Select(is_odd, -1.0 / tangent, tangent);
 }
 
@@ -107,7 +120,7 @@ Reg OfHugeAngle(Op function, Reg x) {
 // for the inline range reduction.
 Reg WithHugeAngles(Op function, Reg x, Reg result) {
   const Reg a = Abs(x);
-  const Reg is_huge = a > kLargestInlineAngle;
+  const Reg is_huge = a > LargestInlineAngle(x);
   const Variable mended(result);
   x.builder().If(AnyLane(is_huge), [&] {
     const Reg slow =
@@ -117,10 +130,26 @@ Reg WithHugeAngles(Op function, Reg x, Reg result) {
   return mended.Get();
 }
 
+// sin(a + right_angles * pi / 2), for an f64 a >= 0. One polynomial up to pi/2,
+// as in f32, would be a little cheaper. But it is 2 ULP off where the result is
+// near 1, and a sine and a cosine of one angle could share no work.
+Reg ShiftedSin(Reg a, int right_angles) {
+  const Rounded n = RoundProduct(a, 2 * std::numbers::inv_pi);
+  const Reg r = Remainder(a, n.value * 0.5);
+  const Reg square = r * r;
+  const Reg sine = MulAdd(Polynomial(square, kSinF64), square * r, r);
+  const Reg cosine = MulAdd(Polynomial(square, kCosF64), square, 1.0);
+  const Reg quadrant = n.bits + right_angles;
+  return TimesSignOf(Select((quadrant & 1) != 0, cosine, sine), quadrant << 62);
+}
+
 }  // namespace
 
 Reg Sin(Reg x) {
   const Reg a = Abs(x);
+  if (IsF64(x)) {
+    return WithHugeAngles(Op::kSin, x, TimesSignOf(ShiftedSin(a, 0), Bits(x)));
+  }
   const Rounded n = RoundProduct(a, std::numbers::inv_pi);
   const Reg sign = (n.bits << 31) ^ (Bits(x) & SignMask(DType::kF32));
   return WithHugeAngles(Op::kSin, x, ReducedSin(Remainder(a, n.value), sign));
@@ -128,6 +157,7 @@ Reg Sin(Reg x) {
 
 Reg Cos(Reg x) {
   const Reg a = Abs(x);
+  if (IsF64(x)) return WithHugeAngles(Op::kCos, x, ShiftedSin(a, 1));
   const Rounded n =
       RoundProduct(a + std::numbers::pi / 2, std::numbers::inv_pi);
   const Reg r = Remainder(a, n.value - 0.5);
@@ -139,9 +169,7 @@ Reg Tan(Reg x) {
   const Rounded n = RoundProduct(a, 2 * std::numbers::inv_pi);
   const Reg r = Remainder(a, n.value * 0.5);
   const Reg tangent = ReducedTan(r, (n.bits & 1) != 0);
-  const Reg sign = Bits(x) & SignMask(DType::kF32);
-  return WithHugeAngles(Op::kTan, x,
-                        Bitcast(Bits(tangent) ^ sign, DType::kF32));
+  return WithHugeAngles(Op::kTan, x, TimesSignOf(tangent, Bits(x)));
 }
 
 }  // namespace kcall::kernel

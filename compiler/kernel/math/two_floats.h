@@ -1,5 +1,6 @@
 // What ir/two_float.h needs in order to compute in a kernel. Only for a target
-// with FMA.
+// with FMA. A pair may also be of f64, but then has only the arithmetic
+// operators: Like and the math functions there are for f32.
 
 #ifndef KCALL_COMPILER_KERNEL_MATH_TWO_FLOATS_H_
 #define KCALL_COMPILER_KERNEL_MATH_TWO_FLOATS_H_
@@ -18,6 +19,9 @@ inline Reg PowerOfTwo(Reg n) {
 }
 
 Reg NearestExponent(Reg x);  // In logarithm.cc.
+
+// exp(x) within 1 ULP, for a pair of f64. In exponential.cc.
+Reg ExpOfPair(Pair x);
 
 }  // namespace kcall::kernel
 

@@ -243,12 +243,15 @@ TEST_P(ArithmeticTest, OnlyFmaSkipsTheProductsRounding) {
 
 TEST_P(ArithmeticTest, Scale) {
   if (!target().has_scale) GTEST_SKIP();
-  Check(
-      kF32,
-      {Float(
-          "scale",
-          [](Reg a, Reg) { return Apply(Opcode::kScale, {a, a.Like(-130.0)}); },
-          [](double a, double) { return std::ldexp(a, -130); })});
+  for (DType dtype : {kF32, kF64}) {
+    Check(dtype,
+          {Float(
+              "scale",
+              [](Reg a, Reg) {
+                return Apply(Opcode::kScale, {a, a.Like(-130.0)});
+              },
+              [](double a, double) { return std::ldexp(a, -130); })});
+  }
 }
 
 TEST_P(ArithmeticTest, MathLibrary) {

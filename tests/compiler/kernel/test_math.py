@@ -1,9 +1,12 @@
 """The accuracy of the math functions: a quick form of tools/dev/math_accuracy.py, and the other float types."""
 
+from fractions import Fraction
+
 import ml_dtypes
+import mpmath
 import numpy as np
 import pytest
-from math_accuracy import FUNCTIONS, measure
+from math_accuracy import CHUNK, F64_FUNCTIONS, FUNCTIONS, bit_patterns, f64_samples, measure
 from number_samples import FLOATS, NARROW_FLOATS, all_pairs, assert_same, every_value, notable_floats, round_once
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -14,7 +17,13 @@ UNARY = [name for name, function in FUNCTIONS.items() if not function.draw]
 def test_f32_functions_are_within_4_ulp(machine, name):
     if machine.target in ("sm_75", "sm_80"):
         pytest.skip("its f32 code is that of sm_90")
-    [(error, operands)] = measure(FUNCTIONS[name], [machine.target], stride=131101, dense_stride=5647)
+    [(error, operands)] = measure(FUNCTIONS[name], [machine.target], bit_patterns(stride=131101, dense_stride=5647))
+    assert error <= 4, f"at {operands}"
+
+
+@pytest.mark.parametrize("name", F64_FUNCTIONS)
+def test_f64_functions_are_within_4_ulp_on_a_cpu(cpu_machine, name):
+    [(error, operands)] = measure(FUNCTIONS[name], [cpu_machine.target], f64_samples(CHUNK))
     assert error <= 4, f"at {operands}"
 
 
@@ -57,7 +66,26 @@ def test_powers_that_fit_are_exact(machine):
     assert_same(machine.apply(["cbrt"], (roots.astype(np.float64) ** 3).astype(np.float32))[0], roots)
 
 
-@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float32])
+def test_f64_powers_and_roots_that_fit_are_exact(cpu_machine):
+    cases = [(base, n) for base in range(-99, 100) for n in range(1, 54) if abs(base) ** n < 2**53]
+    cases += [(10, n) for n in range(23)] + [(2, n) for n in range(-1074, 1024)]
+    x, y = np.float64(cases).T.copy()
+    assert_same(cpu_machine.apply(["power"], x, y)[0], np.float64([base**n for base, n in cases]))
+    roots = np.outer(np.arange(-200000, 200000, 37), [2.0**-358, 0.5, 1, 2.0**320]).ravel()
+    assert_same(cpu_machine.apply(["cbrt"], roots * roots * roots)[0], roots)
+
+
+def test_familiar_f64_values_are_rounded_correctly(cpu_machine):
+    cases = [("exp", 0, 1), ("log", 1, 0), ("log", np.e, 1), ("log", 2, np.log(2)), ("cosh", 0, 1)]
+    cases += [("cos", 1e-9, 1), ("cos", np.pi, -1), ("sin", np.pi / 2, 1), ("acos", -1, np.pi), ("asin", 1, np.pi / 2)]
+    cases += [("atan", 1, np.pi / 4), ("logistic", 0, 0.5), ("erfc", 0, 1)]
+    cases += [(name, np.inf, 1) for name in ("tanh", "logistic", "erf")]
+    names, x, want = zip(*cases, strict=True)
+    got = cpu_machine.apply([FUNCTIONS[name].op for name in names], np.float64(x))
+    assert_same(np.diag(got), np.float64(want))
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float32, np.float64])
 def test_special_angles_follow_ieee(machine, dtype):
     y, x = all_pairs(notable_floats(dtype), notable_floats(dtype))
     assert_close(machine.apply(["atan2"], y, x)[0], np.arctan2(y.astype(np.float64), x.astype(np.float64)), 4, "atan2")
@@ -83,9 +111,24 @@ def test_angles_nearest_to_multiples_of_a_right_angle(machine):
         assert_close(got, reference(x.astype(np.float64)), 4, reference.__name__)
 
 
-def test_a_huge_angle_does_not_change_its_neighbours(machine):
-    x = np.linspace(-50, 50, 512, dtype=np.float32)
-    mixed = np.where(np.arange(x.size) % 2, x, np.float32(1e30))
+def test_f64_angles_nearest_to_multiples_of_a_right_angle(cpu_machine):
+    """The best fractions m / n for (pi / 2) / 2^e give the floats m 2^e that are nearest to n right angles."""
+    with mpmath.workprec(400):
+        right_angle = Fraction(int(mpmath.pi * 2**300), 2**301)
+    x = []
+    for e in range(-52, -14):  # Larger angles may go to the C library, which is less exact at these.
+        ratio = right_angle * 2**-e
+        x += [(1 / ratio).limit_denominator(int(2**53 / 1.5**k)).denominator * 2.0**e for k in range(8)]
+    x = np.float64(x)
+    assert np.median(np.abs(np.sin(2 * x))) < 1e-14
+    for got, reference in zip(cpu_machine.apply(["sine", "cosine", "tan"], x), [np.sin, np.cos, np.tan], strict=True):
+        assert_close(got, reference(x.astype(np.longdouble)), 4, reference.__name__)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_huge_angle_does_not_change_its_neighbours(machine, dtype):
+    x = np.linspace(-50, 50, 512, dtype=dtype)
+    mixed = np.where(np.arange(x.size) % 2, x, dtype(1e30))
     assert_same(machine.apply(["sine"], mixed)[0][1::2], machine.apply(["sine"], x)[0][1::2])
 
 
