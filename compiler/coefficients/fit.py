@@ -18,7 +18,7 @@ from scipy import special  # type: ignore[import-untyped]
 
 Array = NDArray[Any]  # Of f64, or of mpmath's numbers.
 Function = Callable[[Any], Any]
-mpmath.mp.dps = 80
+mpmath.mp.dps = 150
 
 
 @dataclass(frozen=True)
@@ -136,6 +136,13 @@ def erf_inv_tail(limit: float) -> Problem:
     return erf_inv(root**2, root - 3)
 
 
+def bessel_i1e() -> Problem:
+    t = nodes(0, 1)
+    x = 4 * t / (1 - t)
+    want = each(lambda x: mpmath.besseli(1, x) * mpmath.exp(-x), x) * (1 + x) ** 0.5 / x
+    return Problem(x, want, 1 / want)
+
+
 def evaluate(coefficients: Array, above: int, t: Array) -> tuple[Array, Array]:
     return polyval(t, coefficients[:above]), polyval(t, np.r_[1, coefficients[above:]])
 
@@ -163,17 +170,17 @@ def refit(problem: Problem, coefficients: Array, above: int, free: NDArray[np.bo
     return coefficients
 
 
-def fit(problem: Problem, above: int, below: int, rounded: Callable[[float], float]) -> Array:
+def fit_f32(problem: Problem, above: int, below: int) -> Array:
     coefficients: Array = np.zeros(above + below)
     free = np.ones(above + below, bool)
     for k in np.argsort(np.r_[0:above, 1 : below + 1], kind="stable"):
         coefficients = refit(problem, coefficients, above, free)
-        coefficients[k], free[k] = rounded(coefficients[k]), False
+        coefficients[k], free[k] = np.float32(coefficients[k]), False
     return coefficients
 
 
 def fit_f64(problem: Problem, above: int, below: int) -> Array:
-    """Finds the least-squares fit and an orthonormal basis in mpmath. The small step from there to minimax is in f64."""
+    """Finds an orthonormal basis and the least-squares fit in mpmath, and the small step to minimax in f64."""
     terms, q = linear_terms(problem, above, below), np.ones_like(problem.t)
     for _ in range(4 if below else 1):
         scale = np.abs(problem.weight / q)
@@ -199,13 +206,10 @@ def array(name: str, values: Array | list[float], digits: int = 17) -> str:
 
 def table(name: str, formula: str, problem: Problem, above: int, below: int = 0) -> str:
     """The name gives the precision: F64 at its end for an f64 result, Wide at its start for f32 computed in f64."""
-    digits = 17
-    if name.endswith("F64"):
-        coefficients = fit_f64(problem, above, below)
-    elif name.startswith("Wide"):
-        coefficients = fit(problem.in_f64(), above, below, float)
+    if name.endswith("F64") or name.startswith("Wide"):
+        coefficients, digits = fit_f64(problem, above, below), 17
     else:
-        coefficients, digits = fit(problem.in_f64(), above, below, lambda c: float(np.float32(c))), 9
+        coefficients, digits = fit_f32(problem.in_f64(), above, below), 9
     p, q = evaluate(coefficients, above, problem.t)
     error = float(np.abs((p / q - problem.want) * problem.weight).max())
     arrays = array(name, coefficients, digits)
@@ -301,6 +305,7 @@ def tables() -> Iterator[str]:
     yield table("ErfInv", "erf_inv(x) = x P(w), w = -log(1 - x^2) <= 5", erf_inv(w, w), 10)
     yield table("ErfInvTail", "erf_inv(x) = x P(sqrt(w) - 3), 5 <= w <= 16", erf_inv_tail(4), 9)
     yield table("ErfInvFarTail", "erf_inv(x) = x P(sqrt(w) - 3), 5 <= w <= 37", erf_inv_tail(6.1), 13)
+    yield table("WideBesselI1e", "I1(x) exp(-x) = x P(x) / (Q(x) sqrt(1 + x)), x >= 0", bessel_i1e(), 9, 9)
     yield (
         "// Within `reach` of the root high + low, a function is d (slope + curve d),\n"
         "// where d = x - high - low.\n"

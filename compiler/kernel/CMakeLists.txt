@@ -17,6 +17,7 @@ kcall_library(kcall_kernel
     math/logarithm.cc
     math/special_f32.cc
     math/special_f64.cc
+    math/special_wide.cc
     math/trigonometric.cc
     narrow_floats.cc
   DEPS kcall_ir kcall_target)

@@ -16,17 +16,7 @@ bool IsSpecial(Op function) {
 // Whether to take an f32 function from libdevice. Those left out are missing
 // from it, or documented as less accurate than the contract asks.
 bool SuitsLibdevice(Op function) {
-  return function != Op::kLogistic && function != Op::kErfc &&
-         !IsSpecial(function);
-}
-
-// Whether an f32 special function is computed in f64, not in pairs of f32.
-// Pairs need FMA, and are faster only on a CPU, where the f64 code has to call
-// the library one lane at a time. Even there, lgamma is faster in f64, since it
-// takes only one call.
-bool PrefersF64(const Target& target, Op function) {
-  return target.has_f64 &&
-         (target.is_gpu() || !target.has_fma || function == Op::kLgamma);
+  return function != Op::kLogistic && function != Op::kErfc;
 }
 
 // libdevice and OpenCL do not promise exact results at powers of two.
@@ -78,9 +68,21 @@ Reg SpecialF64(Op function, const Regs& operands) {
   // clang-format on
 }
 
-Reg ThroughF64(Op function, Regs operands) {
-  for (Reg& operand : operands) operand = Convert(operand, DType::kF64);
-  return Convert(SpecialF64(function, operands), DType::kF32);
+Reg SpecialF32(Op function, const Regs& operands) {
+  const Reg x = operands.front();
+  const Reg y = operands.back();
+  const bool widens = TargetOf(x).has_f64;
+  // clang-format off
+  switch (function) {
+    case Op::kBesselI1e: return widens ? wide::BesselI1e(x) : f32::BesselI1e(x);
+    case Op::kDigamma:   return widens ? wide::Digamma(x) : f32::Digamma(x);
+    case Op::kLgamma:    return widens ? wide::Lgamma(x) : f32::Lgamma(x);
+    case Op::kPolygamma: return widens ? wide::Polygamma(x, y)
+                                       : f32::Polygamma(x, y);
+    case Op::kZeta:      return widens ? wide::Zeta(x, y) : f32::Zeta(x, y);
+    default:             Unhandled(Name(function), "SpecialF32");
+  }
+  // clang-format on
 }
 
 Reg EmitInline(Op function, const Regs& operands, Accuracy accuracy) {
@@ -95,22 +97,18 @@ Reg EmitInline(Op function, const Regs& operands, Accuracy accuracy) {
     case Op::kAtan:      return Atan(x);
     case Op::kAtan2:     return Atan2(x, y);
     case Op::kAtanh:     return Atanh(x);
-    case Op::kBesselI1e: return f32::BesselI1e(x);
     case Op::kCbrt:      return Cbrt(x);
     case Op::kCos:       return Cos(x);
     case Op::kCosh:      return Cosh(x);
-    case Op::kDigamma:   return f32::Digamma(x);
     case Op::kErf:       return Erf(x, accuracy);
     case Op::kErfc:      return Erfc(x, accuracy);
     case Op::kExp:       return Exp(x, accuracy);
     case Op::kExp2:      return Exp2(x, accuracy);
     case Op::kExpm1:     return Expm1(x);
-    case Op::kLgamma:    return f32::Lgamma(x);
     case Op::kLog:       return Log(x, accuracy);
     case Op::kLog1p:     return Log1p(x, accuracy);
     case Op::kLog2:      return Log2(x, accuracy);
     case Op::kLogistic:  return Logistic(x);
-    case Op::kPolygamma: return f32::Polygamma(x, y);
     case Op::kPower:     return Pow(x, y);
     // fmod is exact in every math library.
     case Op::kRemainder: return Call(function, operands);
@@ -119,7 +117,6 @@ Reg EmitInline(Op function, const Regs& operands, Accuracy accuracy) {
     case Op::kSinh:      return Sinh(x);
     case Op::kTan:       return Tan(x);
     case Op::kTanh:      return Tanh(x, accuracy);
-    case Op::kZeta:      return f32::Zeta(x, y);
     default:             Unhandled(Name(function), "EmitMath");
   }
   // clang-format on
@@ -163,17 +160,16 @@ bool IsMathFunction(Op op) {
 
 Reg EmitMath(Op function, const Regs& operands, Accuracy accuracy) {
   const Target& target = TargetOf(operands[0]);
-  if (IsF64(operands[0])) {
-    if (IsSpecial(function)) return SpecialF64(function, operands);
-    return target.is_gpu() ? FromGpuLibrary(function, operands)
-                           : EmitInline(function, operands, Accuracy::kFull);
+  const bool is_f64 = IsF64(operands[0]);
+  if (IsSpecial(function)) {
+    return is_f64 ? SpecialF64(function, operands)
+                  : SpecialF32(function, operands);
   }
+  if (is_f64 && target.is_gpu()) return FromGpuLibrary(function, operands);
   if (target.family == Target::Family::kCuda && SuitsLibdevice(function)) {
     return Call(function, operands);
   }
-  return IsSpecial(function) && PrefersF64(target, function)
-             ? ThroughF64(function, operands)
-             : EmitInline(function, operands, accuracy);
+  return EmitInline(function, operands, accuracy);
 }
 
 }  // namespace kcall::kernel

@@ -1,5 +1,5 @@
-// Chooses, for each math function and target, between the target's library,
-// the library in f64, and inline code.
+// Chooses, for each math function and target, between the target's library
+// and inline code.
 
 #ifndef KCALL_COMPILER_KERNEL_MATH_DISPATCH_H_
 #define KCALL_COMPILER_KERNEL_MATH_DISPATCH_H_
@@ -12,7 +12,7 @@ namespace kcall::kernel {
 // Whether EmitMath takes the op.
 bool IsMathFunction(Op op);
 
-// `function` of f32 or f64 operands.
+// `function` of f32 or f64 operands. In f64, `accuracy` must be kFull.
 Reg EmitMath(Op function, const Regs& operands, Accuracy accuracy);
 
 }  // namespace kcall::kernel

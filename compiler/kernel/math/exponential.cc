@@ -196,7 +196,7 @@ Reg Tanh(Reg x, Accuracy accuracy) {
 
 Reg Erf(Reg x, Accuracy accuracy) {
   if (IsF64(x)) {
-    const Reg a = AtMost(Abs(x), 6);  // erf(6) rounds to 1.
+    const Reg a = Abs(x);
     const Reg small = MulAdd(a, Polynomial(a * a, kErfF64), a);
     return CopySign(Select(a < 1.0, small, 1.0 - Erfc(a, accuracy)), x);
   }

@@ -4,10 +4,13 @@
 #ifndef KCALL_COMPILER_KERNEL_MATH_SPECIAL_H_
 #define KCALL_COMPILER_KERNEL_MATH_SPECIAL_H_
 
+#include <cmath>
 #include <iterator>
 #include <numbers>
 #include <vector>
 
+#include "compiler/coefficients/tables.h"
+#include "compiler/ir/two_float.h"
 #include "compiler/kernel/math/primitives.h"
 
 namespace kcall::kernel {
@@ -19,9 +22,23 @@ Reg Digamma(Reg x);
 Reg Zeta(Reg s, Reg q);
 Reg Polygamma(Reg n, Reg x);
 Reg BesselI1e(Reg x);
+
+// zeta(s, q), with each power in its sum given by `term(base, exponent)`, which
+// may scale them all alike. `is_even` says whether s is even.
+using Term = absl::FunctionRef<Reg(Reg, Reg)>;
+Reg ZetaOfTerms(Reg s, Reg is_even, Reg q, Term term);
 }  // namespace f64
 
-// special_f32.cc, in pairs of f32. Only for a target with FMA.
+// special_wide.cc: f32 functions that are computed in f64.
+namespace wide {
+Reg Lgamma(Reg x);
+Reg Digamma(Reg x);
+Reg Zeta(Reg s, Reg q);
+Reg Polygamma(Reg n, Reg x);
+Reg BesselI1e(Reg x);
+}  // namespace wide
+
+// special_f32.cc, in pairs of f32. For a target that has FMA, but may lack f64.
 namespace f32 {
 Reg Lgamma(Reg x);
 Reg Digamma(Reg x);
@@ -30,7 +47,7 @@ Reg Polygamma(Reg n, Reg x);
 Reg BesselI1e(Reg x);
 }  // namespace f32
 
-// The rest is what those two files share.
+// The rest is what those files share.
 
 // The Bernoulli numbers B2, B4, B6...
 inline constexpr double kBernoulli[] = {
@@ -41,6 +58,36 @@ inline constexpr int kBernoulliCount = std::size(kBernoulli);
 // Arguments are shifted up by this much, since asymptotic series in those
 // numbers reach f64's precision for arguments of at least this size.
 inline constexpr int kShift = 10;
+
+// The coefficients of P, where Stirling's series for log(gamma(x)) ends with
+// P(1 / x^2) / x.
+inline std::vector<double> StirlingSeries(int terms) {
+  return Coefficients(
+      terms, [](int k) { return kBernoulli[k] / ((2 * k + 1) * (2 * k + 2)); });
+}
+
+// The coefficients of P, where sin(pi x) = pi x P(x^2).
+inline std::vector<double> SincSeries(int terms) {
+  return Coefficients(terms, [](int k) {
+    using std::numbers::pi;
+    return std::pow(-pi * pi, k) / Factorial(2 * k + 1);
+  });
+}
+
+// Near a root of the function, even the wider type has too few bits left once
+// the terms have cancelled. There the result is taken from the first two terms
+// of the Taylor series around the root.
+inline Reg WithRoots(Reg x, absl::Span<const Root> roots, Reg elsewhere) {
+  Reg result = elsewhere;
+  for (const auto& [high, low, slope, curve, reach] : roots) {
+    const Reg offset = x - high;
+    const Reg distance = offset - low;
+    const Reg value = distance * MulAdd(distance, x.Like(curve), x.Like(slope));
+    // Adding 0 makes the value at a root +0.
+    result = Select(Abs(offset) <= reach, value + 0.0, result);
+  }
+  return result;
+}
 
 // The Euler-Maclaurin correction to a sum of x^-s from x = `start` on, relative
 // to its first term.

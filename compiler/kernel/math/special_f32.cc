@@ -37,24 +37,7 @@ void ForEachStep(Pair x, int count, absl::FunctionRef<void(Pair)> body) {
 
 // sin(pi x) / pi, for |x| <= 1/2.
 Pair SinPiOverPi(Pair x) {
-  return x * Series(x * x, 0.25, kTwoFloatBits, Coefficients(11, [](int k) {
-                      return std::pow(-pi * pi, k) / Factorial(2 * k + 1);
-                    }));
-}
-
-// Near a root of the function, even a pair of floats has too few bits left once
-// the terms have cancelled. There the result is taken from the first two terms
-// of the Taylor series around the root.
-Reg WithRoots(Reg x, absl::Span<const Root> roots, Reg elsewhere) {
-  Reg result = elsewhere;
-  for (const auto& [high, low, slope, curve, reach] : roots) {
-    const Reg offset = x - high;
-    const Reg distance = offset - low;
-    const Reg value = distance * Fma(distance, x.Like(curve), x.Like(slope));
-    // Adding 0 makes the value at a root +0.
-    result = Select(Abs(offset) <= reach, value + 0.0, result);
-  }
-  return result;
+  return x * Series(x * x, 0.25, kTwoFloatBits, SincSeries(11));
 }
 
 // log(gamma(x) / divisor), for x > 0. It is NaN if it overflows.
@@ -67,11 +50,8 @@ Pair LogGammaOver(Pair x, Pair divisor) {
 
   // Stirling's series.
   const Pair inverse = x.Like(1) / x;
-  const Pair tail =
-      inverse * Series(inverse * inverse, 1.0 / (kShift * kShift), 40,
-                       Coefficients(kBernoulliCount, [](int k) {
-                         return kBernoulli[k] / ((2 * k + 1) * (2 * k + 2));
-                       }));
+  const Pair tail = inverse * Series(inverse * inverse, 1.0 / (kShift * kShift),
+                                     40, StirlingSeries(kBernoulliCount));
   const Pair log = Log(x);
   const Pair head = (log + x.Like(-1)) * (x + x.hi.Like(-0.5));
   return head - Log(divisor) + (tail + x.Like(std::log(2 * pi) / 2 - 0.5));

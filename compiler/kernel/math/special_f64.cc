@@ -1,3 +1,4 @@
+#include <limits>
 #include <numbers>
 #include <vector>
 
@@ -29,16 +30,16 @@ Reg PositiveDigamma(Reg x) {
 }
 
 // By the Euler-Maclaurin formula, for s > 1 and q > 0.
-Reg PositiveZeta(Reg s, Reg q) {
+Reg PositiveZeta(Reg s, Reg q, Term term) {
   const Reg shifted = q + kShift;
-  const Reg scale = Power(shifted, 1.0 - s);
+  const Reg scale = term(shifted, 1.0 - s);
   const Reg tail =
       1.0 / (s - 1.0) + (0.5 + ZetaCorrection(s, shifted)) / shifted;
   const Variable sum(Select(scale == 0.0, s.Like(0.0), scale * tail));
   // The smallest terms come first.
   Repeat(q.builder().Int(DType::kI32, kShift), [&](Reg i) {
     const Reg k = Convert((kShift - 1) - i, DType::kF64);
-    sum.Set(sum.Get() + Power(q + k, -s));
+    sum.Set(sum.Get() + term(q + k, -s));
   });
   return sum.Get();
 }
@@ -54,23 +55,30 @@ Reg Digamma(Reg x) {
                 positive);
 }
 
-Reg Zeta(Reg s, Reg q) {
+Reg ZetaOfTerms(Reg s, Reg is_even, Reg q, Term term) {
   // Up to sign, the terms with q + k < 0 equal a finite run of terms with
   // positive bases. That run is the difference of two more zeta sums.
   const Reg reflects = q <= 0.0;
   const Reg floor = Floor(q);
-  const Reg is_even = IsEven(s);
-  const Reg positive = PositiveZeta(s, Select(reflects, q - floor, q));
+  const Reg positive = PositiveZeta(s, Select(reflects, q - floor, q), term);
   const Variable sum(positive);
   q.builder().If(AnyLane(reflects), [&] {
-    const Reg mirror = PositiveZeta(s, (floor + 1.0) - q);
-    const Reg beyond = PositiveZeta(s, 1.0 - q);
+    const Reg mirror = PositiveZeta(s, (floor + 1.0) - q, term);
+    // The sums may overflow. The one that starts nearest to 0 then decides.
+    const Reg beyond = AtMost(PositiveZeta(s, 1.0 - q, term),
+                              std::numeric_limits<double>::max());
+    const Reg lean = (floor + 0.5) - q;
+    const Reg tie = Select(lean == 0.0, lean, lean * kInfinity);
+    const Reg both_overflow = (positive == kInfinity) & (mirror == kInfinity);
+    const Reg gap = Select(both_overflow, tie, positive - mirror);
     const Reg reflected =
-        Select(is_even, positive + mirror - beyond, positive - mirror + beyond);
+        Select(is_even, positive + mirror - beyond, gap + beyond);
     sum.Set(Select(reflects, reflected, positive));
   });
   return WithZetaPoles(s, is_even, q, sum.Get());
 }
+
+Reg Zeta(Reg s, Reg q) { return ZetaOfTerms(s, IsEven(s), q, Power); }
 
 Reg Polygamma(Reg n, Reg x) {
   const Reg factorial =
