@@ -229,6 +229,13 @@ def parts(name: str, what: str, value: Any, *widths: int) -> str:
     return f"// {what}, as a sum of parts with {', '.join(map(str, widths))} bits\n{array(name, values)}"
 
 
+def two_over_pi_digits(count: int, bits: int) -> str:
+    with mpmath.workprec((count + 2) * bits):
+        digits = [int(2 / mpmath.pi * 2 ** (bits * (k + 1))) % 2**bits for k in range(count)]
+    lines = "".join(f"    {', '.join(f'{digit:#09x}' for digit in digits[k : k + 5])},\n" for k in range(0, count, 5))
+    return f"// 2 / pi in base 2^{bits}\ninline constexpr int kTwoOverPiDigits[] = {{\n{lines}}};\n"
+
+
 def digamma_roots() -> list[float]:
     """Roughly. There is one between each two poles, but an f32 comes close to only a few of them."""
     poles = -np.arange(1.0, 2**23)
@@ -256,6 +263,7 @@ def tables() -> Iterator[str]:
     yield parts("Ln2Parts", "ln(2)", mpmath.ln2, 42, 53)
     yield parts("PiParts", "pi", mpmath.pi, 53, 53, 53)
     yield parts("ShortPiParts", "pi", mpmath.pi, 33, 33, 33, 53)
+    yield two_over_pi_digits(45, bits=26)
     yield parts("TwoThirdsParts", "2/3", mpmath.mpf(2) / 3, 53, 53)
     formula = "exp(r) = 1 + r P(r), |r| <= ln(2) / 2"
     yield table("Exp", formula, exp(), 5)

@@ -13,6 +13,7 @@ kcall_library(kcall_kernel
     math/cube_root.cc
     math/dispatch.cc
     math/exponential.cc
+    math/huge_angles.cc
     math/inverse_trigonometric.cc
     math/logarithm.cc
     math/special_f32.cc

@@ -6,6 +6,7 @@
 
 #include "compiler/coefficients/tables.h"
 #include "compiler/kernel/math/functions.h"
+#include "compiler/kernel/math/huge_angles.h"
 #include "compiler/kernel/math/primitives.h"
 
 namespace kcall::kernel {
@@ -57,6 +58,25 @@ Reg ReducedTan(Reg r, Reg is_odd) {
   return Select(is_odd, -1.0 / tangent, tangent);
 }
 
+// sin(rest + count * pi / 2) in f64. One polynomial up to pi/2, as in f32,
+// would be a little cheaper. But it is 2 ULP off where the result is near 1,
+// and a sine and a cosine of one angle could share no work.
+Reg SinOfSum(Reg rest, Reg count) {
+  const Reg square = rest * rest;
+  const Reg sine = MulAdd(Polynomial(square, kSinF64), square * rest, rest);
+  const Reg cosine = MulAdd(Polynomial(square, kCosF64), square, 1.0);
+  return TimesSignOf(Select((count & 1) != 0, cosine, sine), count << 62);
+}
+
+// function(x), given the quadrant of |x|. In f32, the function must be tan.
+Reg InQuadrant(Op function, Reg x, const Quadrant& quadrant) {
+  const auto [rest, count] = quadrant;
+  if (function == Op::kCos) return SinOfSum(rest, count + 1);
+  return TimesSignOf(function == Op::kSin ? SinOfSum(rest, count)
+                                          : ReducedTan(rest, (count & 1) != 0),
+                     Bits(x));
+}
+
 // Moves the top bit of a u64 to the top bit of a u32, whose other bits are 0.
 Reg TopBit(Reg bits) { return Convert(bits >> 63, DType::kU32) << 31; }
 
@@ -99,6 +119,7 @@ Reg FractionOf(double unit, Reg fraction) {
 }
 
 Reg OfHugeAngle(Op function, Reg x) {
+  if (IsF64(x)) return InQuadrant(function, x, QuadrantOfHugeAngle(Abs(x)));
   // Only a CPU calls its library. OpenCL's tangent may be off by 5 ULP, and a
   // driver's functions may use f64.
   if (!TargetOf(x).is_gpu()) return Call(function, {x});
@@ -130,46 +151,32 @@ Reg WithHugeAngles(Op function, Reg x, Reg result) {
   return mended.Get();
 }
 
-// sin(a + right_angles * pi / 2), for an f64 a >= 0. One polynomial up to pi/2,
-// as in f32, would be a little cheaper. But it is 2 ULP off where the result is
-// near 1, and a sine and a cosine of one angle could share no work.
-Reg ShiftedSin(Reg a, int right_angles) {
+Reg ByQuadrant(Op function, Reg x) {
+  const Reg a = Abs(x);
   const Rounded n = RoundProduct(a, 2 * std::numbers::inv_pi);
-  const Reg r = Remainder(a, n.value * 0.5);
-  const Reg square = r * r;
-  const Reg sine = MulAdd(Polynomial(square, kSinF64), square * r, r);
-  const Reg cosine = MulAdd(Polynomial(square, kCosF64), square, 1.0);
-  const Reg quadrant = n.bits + right_angles;
-  return TimesSignOf(Select((quadrant & 1) != 0, cosine, sine), quadrant << 62);
+  const Quadrant quadrant{Remainder(a, n.value * 0.5), n.bits};
+  return WithHugeAngles(function, x, InQuadrant(function, x, quadrant));
 }
 
 }  // namespace
 
 Reg Sin(Reg x) {
+  if (IsF64(x)) return ByQuadrant(Op::kSin, x);
   const Reg a = Abs(x);
-  if (IsF64(x)) {
-    return WithHugeAngles(Op::kSin, x, TimesSignOf(ShiftedSin(a, 0), Bits(x)));
-  }
   const Rounded n = RoundProduct(a, std::numbers::inv_pi);
   const Reg sign = (n.bits << 31) ^ (Bits(x) & SignMask(DType::kF32));
   return WithHugeAngles(Op::kSin, x, ReducedSin(Remainder(a, n.value), sign));
 }
 
 Reg Cos(Reg x) {
+  if (IsF64(x)) return ByQuadrant(Op::kCos, x);
   const Reg a = Abs(x);
-  if (IsF64(x)) return WithHugeAngles(Op::kCos, x, ShiftedSin(a, 1));
   const Rounded n =
       RoundProduct(a + std::numbers::pi / 2, std::numbers::inv_pi);
   const Reg r = Remainder(a, n.value - 0.5);
   return WithHugeAngles(Op::kCos, x, ReducedSin(r, n.bits << 31));
 }
 
-Reg Tan(Reg x) {
-  const Reg a = Abs(x);
-  const Rounded n = RoundProduct(a, 2 * std::numbers::inv_pi);
-  const Reg r = Remainder(a, n.value * 0.5);
-  const Reg tangent = ReducedTan(r, (n.bits & 1) != 0);
-  return WithHugeAngles(Op::kTan, x, TimesSignOf(tangent, Bits(x)));
-}
+Reg Tan(Reg x) { return ByQuadrant(Op::kTan, x); }
 
 }  // namespace kcall::kernel

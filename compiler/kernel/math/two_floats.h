@@ -1,6 +1,6 @@
-// What ir/two_float.h needs in order to compute in a kernel. Only for a target
-// with FMA. A pair may also be of f64, but then has only the arithmetic
-// operators: Like and the math functions there are for f32.
+// What ir/two_float.h needs in order to compute in a kernel. Products and
+// quotients are only for a target with FMA. A pair may also be of f64, but then
+// has only the arithmetic: Like and the math functions there are for f32.
 
 #ifndef KCALL_COMPILER_KERNEL_MATH_TWO_FLOATS_H_
 #define KCALL_COMPILER_KERNEL_MATH_TWO_FLOATS_H_

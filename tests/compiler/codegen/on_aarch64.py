@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from math_accuracy import CHUNK, F64_FUNCTIONS, FUNCTIONS, Reference, f64_samples
 
 import kcall
 from kbench.case import Case
@@ -17,14 +18,26 @@ RUN = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", Path(__file__).parents[3]
 ALL = WORKLOADS | {"remainder": Workload(jnp.fmod, (MATRIX, POSITIVE))}
 
 
+def run(module, operands, types, folder):
+    kcall.compile(module, targets=["aarch64"]).save(folder / "op.kx")
+    for i, operand in enumerate(operands):
+        (folder / f"in{i}").write_bytes(operand.tobytes())
+    subprocess.run(RUN, cwd=folder, check=True)
+    return [np.fromfile(folder / f"out{i}", t.dtype).reshape(t.shape) for i, t in enumerate(types)]
+
+
 @pytest.mark.parametrize("size", ["f32:37x770", "bf16:128x1024", "f16:9x66"])
 @pytest.mark.parametrize("name", ALL)
 def test_workload(name, size, tmp_path):
     case = Case(ALL[name], Size.parse(size))
     lowered = jax.jit(case.workload.function, keep_unused=True).lower(*case.operands)
-    kcall.compile(lowered.as_text(), targets=["aarch64"]).save(tmp_path / "op.kx")
-    for i, operand in enumerate(case.operands):
-        (tmp_path / f"in{i}").write_bytes(operand.tobytes())
-    subprocess.run(RUN, cwd=tmp_path, check=True)
-    types = jax.tree.leaves(lowered.out_info)
-    case.check([np.fromfile(tmp_path / f"out{i}", t.dtype).reshape(t.shape) for i, t in enumerate(types)])
+    case.check(run(lowered.as_text(), case.operands, jax.tree.leaves(lowered.out_info), tmp_path))
+
+
+@pytest.mark.parametrize("name", F64_FUNCTIONS)
+@np.errstate(all="ignore")
+def test_f64_function_is_within_4_ulp(name, tmp_path):
+    function = FUNCTIONS[name]
+    operands = function.draw(np.random.default_rng(0), np.float64) if function.draw else list(f64_samples(CHUNK))
+    [got] = run(function.module(np.float64), operands, operands[:1], tmp_path)
+    assert Reference(function, operands, np.float64).errors(got).max() <= 4

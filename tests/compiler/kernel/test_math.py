@@ -113,14 +113,14 @@ def test_angles_nearest_to_multiples_of_a_right_angle(machine):
 
 def test_f64_angles_nearest_to_multiples_of_a_right_angle(cpu_machine):
     """The best fractions m / n for (pi / 2) / 2^e give the floats m 2^e that are nearest to n right angles."""
-    with mpmath.workprec(400):
-        right_angle = Fraction(int(mpmath.pi * 2**300), 2**301)
-    x = []
-    for e in range(-52, -14):  # Larger angles may go to the C library, which is less exact at these.
-        ratio = right_angle * 2**-e
-        x += [(1 / ratio).limit_denominator(int(2**53 / 1.5**k)).denominator * 2.0**e for k in range(8)]
+    with mpmath.workprec(1400):
+        right_angle = Fraction(int(mpmath.pi * 2**1300), 2**1301)
+    x = [6381956970095103 * 2.0**797]  # No f64 is nearer.
+    for e in range(-52, 972):
+        ratio = Fraction(2) ** e / right_angle % 1
+        x += [ratio.limit_denominator(2**53 // k).denominator * 2.0**e for k in ((1, 2, 3, 5) if e < 0 else (1,))]
     x = np.float64(x)
-    assert np.median(np.abs(np.sin(2 * x))) < 1e-14
+    assert np.median(np.abs(np.sin(x) * np.cos(x))) < 1e-14
     for got, reference in zip(cpu_machine.apply(["sine", "cosine", "tan"], x), [np.sin, np.cos, np.tan], strict=True):
         assert_close(got, reference(x.astype(np.longdouble)), 4, reference.__name__)
 

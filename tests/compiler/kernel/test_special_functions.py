@@ -60,6 +60,8 @@ def test_bessel_i1e(main_machine):
             [(1, 2, INF), (0.5, 2, NAN), (2, -3, INF), (3, 0, NAN), (2.5, -0.5, NAN), (2, INF, 0), (1e300, 1, 1)],
         ),
         ("chlo.zeta", [(4e27, 1.25e18, 0), (9e27, 8.44e14, 0), (1e30, 0.5, INF), (2, NAN, NAN), (NAN, 2, NAN)]),
+        # The largest terms overflow, and have opposite signs.
+        ("chlo.zeta", [(2001, -0.45, -INF), (2001, -0.55, INF), (2001, -0.5, 0), (2000, -0.5, INF)]),
         ("chlo.polygamma", [(-1, 2, NAN), (1.5, 2, NAN), (1, 0, INF), (1, INF, 0)]),
         ("chlo.bessel_i1e", [(0, 0), (INF, 0), (NAN, NAN)]),
     ],
@@ -74,7 +76,11 @@ def test_poles_and_domains(main_machine, op, rows, dtype):
 @pytest.mark.parametrize(
     ("op", "function", "guesses"),
     [
-        ("chlo.digamma", mpmath.digamma, [1.4616, -0.5041, -1.5735, -2.6107, -3.6353, -7.6878, -4162.8853, -85156.914]),
+        (
+            "chlo.digamma",
+            mpmath.digamma,
+            [1.4616, -0.5041, -1.5735, -2.6107, -3.6353, -66.7959, -4162.8853, -85156.914],
+        ),
         ("chlo.lgamma", lambda x: mpmath.log(abs(mpmath.gamma(x))), [-2.457, -2.7477, -3.1436, -3.9553, -4.9915]),
     ],
 )
@@ -96,8 +102,12 @@ def hurwitz(s, q):
     [
         ("chlo.zeta", hurwitz, [(2, -0.25), (3, -3.875), (3, -2.5), (101, -0.5), (3, -1.4999999), (6, -150.125)]),
         ("chlo.zeta", hurwitz, [(1 + 2**-23, 3e38), (2, 3e38), (2, 1e-30), (3, -1e-9), (1e7, 1 + 2**-23), (40, 12)]),
-        # The factorial or the sum alone is out of f32's range.
-        ("chlo.polygamma", lambda n, x: mpmath.psi(int(n), x), [(40, 100), (60, 20), (150, 60), (1, -0.25), (0, 3)]),
+        # The factorial or the sum alone is out of f32's range, or even f64's.
+        (
+            "chlo.polygamma",
+            lambda n, x: mpmath.psi(int(n), x),
+            [(40, 100), (60, 20), (150, 60), (200, 80), (1000, 370), (200, 0.5), (1, -0.25), (0, 3)],
+        ),
     ],
 )
 @np.errstate(over="ignore")
