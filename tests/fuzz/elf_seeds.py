@@ -12,7 +12,7 @@ MATH = """
 func.func @main(%x: tensor<4xf64>) -> tensor<4xf64> {
   %c = stablehlo.constant dense<1.25> : tensor<4xf64>
   %0 = stablehlo.multiply %x, %c : tensor<4xf64>
-  %1 = stablehlo.atan2 %0, %x : tensor<4xf64>
+  %1 = stablehlo.remainder %0, %x : tensor<4xf64>
   return %1 : tensor<4xf64>
 }"""
 

@@ -38,7 +38,7 @@ Reg F64Logistic(Reg x) {
   return Select(x < 0.0, small, x.Like(1.0)) / (1.0 + small);
 }
 
-// An f64 function on a GPU, whose library is as fast as inline code.
+// An f64 function on a GPU. Each thread is scalar there, so the library serves.
 Reg FromGpuLibrary(Op function, const Regs& operands) {
   const Reg x = operands.front();
   // clang-format off

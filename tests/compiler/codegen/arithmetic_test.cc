@@ -244,13 +244,12 @@ TEST_P(ArithmeticTest, OnlyFmaSkipsTheProductsRounding) {
 TEST_P(ArithmeticTest, Scale) {
   if (!target().has_scale) GTEST_SKIP();
   for (DType dtype : {kF32, kF64}) {
-    Check(dtype,
-          {Float(
-              "scale",
-              [](Reg a, Reg) {
-                return Apply(Opcode::kScale, {a, a.Like(-130.0)});
-              },
-              [](double a, double) { return std::ldexp(a, -130); })});
+    Check(dtype, {Float(
+                     "scale",
+                     [](Reg a, Reg) {
+                       return Apply(Opcode::kScale, {a, a.Like(-130.0)});
+                     },
+                     [](double a, double) { return std::ldexp(a, -130); })});
   }
 }
 

@@ -1,5 +1,6 @@
 """The accuracy of the math functions: a quick form of tools/dev/math_accuracy.py, and the other float types."""
 
+import subprocess
 from fractions import Fraction
 
 import ml_dtypes
@@ -8,6 +9,8 @@ import numpy as np
 import pytest
 from math_accuracy import CHUNK, F64_FUNCTIONS, FUNCTIONS, bit_patterns, f64_samples, measure
 from number_samples import FLOATS, NARROW_FLOATS, all_pairs, assert_same, every_value, notable_floats, round_once
+
+import kcall
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 UNARY = [name for name, function in FUNCTIONS.items() if not function.draw]
@@ -25,6 +28,16 @@ def test_f32_functions_are_within_4_ulp(machine, name):
 def test_f64_functions_are_within_4_ulp_on_a_cpu(cpu_machine, name):
     [(error, operands)] = measure(FUNCTIONS[name], [cpu_machine.target], f64_samples(CHUNK))
     assert error <= 4, f"at {operands}"
+
+
+def test_f64_functions_but_lgamma_do_not_call_the_c_library(tmp_path):
+    called = []
+    for name in [*F64_FUNCTIONS, "lgamma"]:
+        kcall.compile(FUNCTIONS[name].module(np.float64), targets=["x86-64-v3"]).save(tmp_path / "op.kx")
+        artifact = (tmp_path / "op.kx").read_bytes()  # The object is its last field.
+        (tmp_path / "op.o").write_bytes(artifact[artifact.index(b"\x7fELF") :])
+        called += subprocess.check_output(["nm", "-u", "--format=just-symbols", tmp_path / "op.o"], text=True).split()
+    assert called == ["lgamma"]
 
 
 def assert_close(got, want, ulps, what):
