@@ -21,7 +21,7 @@ from scipy import special  # type: ignore[import-untyped]
 import kcall
 
 Floats = NDArray[np.floating]
-Type = type[np.float32] | type[np.float64]
+Type = type[np.floating]
 CHUNK = 1 << 16
 
 
@@ -80,7 +80,7 @@ def odd(function: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
 
 def logistic(x: Floats) -> Floats:
     small = np.exp(-np.abs(x))
-    return np.where(x < 0, small, 1) / (1 + small)
+    return np.asarray(np.where(x < 0, small, 1) / (1 + small))
 
 
 @dataclass(frozen=True)
@@ -165,15 +165,18 @@ def f64_samples(count: int) -> Iterator[Floats]:
     edges = np.r_[edges, 5.92, 26.54, 27.22, np.exp2([-1022, -54, 20, 40, 55, 512, 1023.999])]
 
     def sizes(low: float, high: float) -> Floats:
-        return np.ldexp(rng.uniform(1, 2, share), np.floor(rng.uniform(low, high, share)).astype(int))
+        mantissas = rng.uniform(1, 2, share)
+        return np.asarray(np.ldexp(mantissas, np.floor(rng.uniform(low, high, share)).astype(int)))
 
     def beside(x: Floats) -> Floats:
-        return x * (1 + sizes(-56, -2) * rng.choice([-1, 1], share))
+        return np.asarray(x * (1 + sizes(-56, -2) * rng.choice([-1, 1], share)))
 
     for _ in range(0, count, CHUNK):
         anywhere = [sizes(-1074, 1024), sizes(-60, 60), sizes(-8, 11), sizes(-4, 5), sizes(-2, 1)]
         right_angles, octaves = np.floor(sizes(0, 42)) * (np.pi / 2), np.floor(sizes(0, 11)) * (np.log(2) / 2)
-        x = np.concatenate([*anywhere, beside(rng.choice(edges, share)), beside(right_angles), beside(octaves)])
+        x = np.concatenate(
+            [*anywhere, beside(edges[rng.choice(edges.size, share)]), beside(right_angles), beside(octaves)]
+        )
         # Mixed, so that each vector has lanes of several kinds.
         x = rng.permutation(x) * rng.choice([-1, 1], CHUNK)
         yield np.r_[special_values(np.float64), x][:CHUNK]
@@ -206,7 +209,7 @@ def measure(function: Function, targets: list[str], samples: Iterable[Floats]) -
     worst: list[tuple[float, list[float]]] = [(0, [])] * len(targets)
     rng = np.random.default_rng(0)
     for chunk in samples:
-        dtype = np.float32 if chunk.dtype == np.float32 else np.float64
+        dtype = chunk.dtype.type
         programs = programs or [kcall.compile(function.module(dtype), targets=[target]) for target in targets]
         operands = [x.astype(dtype) for x in function.draw(rng, dtype)] if function.draw else [chunk]
         reference = Reference(function, operands, dtype)
