@@ -76,7 +76,7 @@ enum class Opcode : uint8_t {
   kCeil,
   kTrunc,
   kRoundEven,
-  kScale,  // (x, whole n): x * 2^n, in f32. Only if Target::has_scale.
+  kScale,  // (x, whole n): x * 2^n. Only if Target::has_scale.
   kCall,   // `function` in the target's math library, on f32 or f64.
 
   kCompare,  // Gives bool. With a NaN, only kNe is true.
