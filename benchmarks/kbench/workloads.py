@@ -48,6 +48,9 @@ class Workload(NamedTuple):
     def name(self) -> str:
         return self.function.__name__
 
+    def types(self, size: Size) -> list[jax.ShapeDtypeStruct]:
+        return [_type(kind, size) for kind in self.operands]
+
     def draw(self, size: Size) -> list[npt.NDArray[Any]]:
         """Random operands, the same on every run. They are shared, so leave them unchanged."""
         seen: Counter[Operand] = Counter()
@@ -58,14 +61,20 @@ class Workload(NamedTuple):
         return arrays
 
 
+def _type(kind: Operand, size: Size) -> jax.ShapeDtypeStruct:
+    if kind is Operand.LABELS:
+        return jax.ShapeDtypeStruct((size.rows,), np.int32)
+    shapes = {Operand.ROW: (size.columns,), Operand.TRANSPOSED: (size.columns, size.rows)}
+    return jax.ShapeDtypeStruct(shapes.get(kind, (size.rows, size.columns)), DTYPES[size.dtype])
+
+
 # Drawing a large matrix takes longer than timing a kernel on it.
 @functools.lru_cache(maxsize=8)
 def _draw(kind: Operand, ordinal: int, size: Size) -> npt.NDArray[Any]:
     random = np.random.default_rng([kind.value, ordinal])
     if kind is Operand.LABELS:
         return random.integers(size.columns, size=size.rows, dtype=np.int32)
-    shapes = {Operand.ROW: (size.columns,), Operand.TRANSPOSED: (size.columns, size.rows)}
-    values = random.standard_normal(shapes.get(kind, (size.rows, size.columns)), dtype=np.float32)
+    values = random.standard_normal(_type(kind, size).shape, dtype=np.float32)
     if kind is Operand.POSITIVE:
         values = 0.1 + abs(values)
     return values.astype(DTYPES[size.dtype], copy=False)
