@@ -1,8 +1,9 @@
 """The ways to run a case. Each is checked against the case's answers before anyone can time it."""
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol, Self
 
 import jax
 
@@ -19,9 +20,20 @@ TORCH = "torch"
 TORCH_COMPILE = "torch.compile"
 
 
-class Contender(NamedTuple):
-    run: Callable[[], object]  # Each call takes the next set of buffers.
-    stream: int = 0  # Where it queues its work on a GPU.
+class Contender:
+    def __init__(self, function: Callable[..., object], arguments: Sequence[Sequence[Any]] = ((),)) -> None:
+        """`arguments` has an entry for each set of buffers."""
+        self.calls = [functools.partial(function, *entry) for entry in arguments]
+        self.stream = 0  # Where it queues its work on a GPU.
+        self._cycle = itertools.cycle(self.calls)
+
+    def run(self) -> object:
+        """Each call takes the next set of buffers."""
+        return next(self._cycle)()
+
+    def on(self, stream: int) -> Self:
+        self.stream = stream
+        return self
 
 
 class Device(Protocol):
@@ -31,6 +43,7 @@ class Device(Protocol):
     target: str
     hardware: str
     limit_description: str
+    limit_searches: int  # How often `limits` is worth asking, since it may find other ways each time.
 
     def buffer_sets(self, case: Case) -> int:
         """How many copies of the case's data the contenders must rotate through."""
@@ -43,33 +56,28 @@ class Device(Protocol):
 
     def peers(self) -> dict[str, "Peer"]: ...
 
-    def seconds(self, contender: Contender) -> float:
+    def seconds(self, contender: Contender, round: int) -> float:
         """Gives the contender a turn, and returns the time of one call."""
 
 
 Peer = Callable[[Case, Sequence[Buffers]], Contender]
 
 
-def rotate(function: Callable[..., object], arguments: Sequence[Sequence[Any]]) -> Callable[[], object]:
-    cycle = itertools.cycle(arguments)
-    return lambda: function(*next(cycle))
-
-
 def with_kcall(case: Case, sets: Sequence[Buffers], target: str) -> dict[str, Contender]:
     types = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in case.operands]
     program = kcall.jax.op(case.workload.function).compile(*types, targets=[target])
-    into = rotate(lambda operands, results: program(*operands, out=results), sets)
-    allocating = rotate(program, [buffers.operands for buffers in sets])
-    for run in (into, allocating):
-        case.check([result.numpy() for result in jax.tree.leaves(run())])
-    return {KCALL_INTO: Contender(into), KCALL: Contender(allocating)}
+    into = Contender(lambda operands, results: program(*operands, out=results), sets)
+    allocating = Contender(program, [buffers.operands for buffers in sets])
+    for contender in (into, allocating):
+        case.check([result.numpy() for result in jax.tree.leaves(contender.run())])
+    return {KCALL_INTO: into, KCALL: allocating}
 
 
 def with_jax(function: Callable[..., Any], case: Case, sets: Sequence[Buffers]) -> Contender:
     arrays = [[jax.numpy.from_dlpack(x) for x in buffers.operands] for buffers in sets]
-    run = rotate(jax.jit(function), arrays)
-    case.check(jax.device_get(jax.tree.leaves(run())))
-    return Contender(run)
+    contender = Contender(jax.jit(function), arrays)
+    case.check(jax.device_get(jax.tree.leaves(contender.run())))
+    return contender
 
 
 def with_torch(case: Case, sets: Sequence[Buffers], *, compiled: bool = False) -> Contender:
@@ -83,6 +91,6 @@ def with_torch(case: Case, sets: Sequence[Buffers], *, compiled: bool = False) -
     if compiled:
         torch.compiler.reset()  # After a few sizes, it would give up compiling.
         function = torch.compile(function, dynamic=False, fullgraph=True)
-    run = rotate(function, [[torch.from_dlpack(x) for x in buffers.operands] for buffers in sets])
-    case.check([kcall.from_dlpack(result.cpu()).numpy() for result in jax.tree.leaves(run())])
-    return Contender(run)
+    contender = Contender(function, [[torch.from_dlpack(x) for x in buffers.operands] for buffers in sets])
+    case.check([kcall.from_dlpack(result.cpu()).numpy() for result in jax.tree.leaves(contender.run())])
+    return contender

@@ -1,6 +1,7 @@
 """Timing on the CPU."""
 
 import importlib.util
+import operator
 import os
 import platform
 import re
@@ -17,12 +18,16 @@ _TURN_SECONDS = 0.005
 _HEAT_SECONDS = 0.0003  # A turn in the search for the limit.
 # Longer than the last contender's idle threads go on spinning.
 _PAUSE_SECONDS = 0.003
+# Where the buffers happen to lie can slow one contender by half or more, so the rounds are spread over several copies.
+_PLACEMENTS, _ROUNDS_A_PLACEMENT = 3, 4
+_MOST_BYTES_TO_COPY = 512 << 20
 
 
 class Cpu:
     name = "cpu"
     target = "cpu"
     limit_description = "the fastest of many native loops that move the same bytes and compute nothing"
+    limit_searches = 3
 
     def __init__(self) -> None:
         self._threads = limit.usable_threads()
@@ -35,21 +40,19 @@ class Cpu:
         os.environ.setdefault("KMP_BLOCKTIME", "1")
 
     def buffer_sets(self, case: Case) -> int:
-        return 1
+        return _PLACEMENTS if case.bytes <= _MOST_BYTES_TO_COPY else 1
 
     def limits(self, case: Case, sets: Sequence[Buffers]) -> list[Contender]:
-        loops = limit.fastest_loops(sets[0], lambda loop: self._seconds_a_call(loop, _HEAT_SECONDS))
-        return [Contender(loop) for loop in loops]
+        styles = limit.fastest_styles(sets[0], lambda loop: self._seconds_a_call(loop, _HEAT_SECONDS))
+        return [Contender(operator.call, [[limit.streaming_loop(b, style)] for b in sets]) for style in styles]
 
     def jitted(self, function: Callable[..., Any], case: Case, sets: Sequence[Buffers]) -> Contender:
-        run = contenders.with_jax(function, case, sets).run
-
-        def run_and_wait() -> None:
+        def run_and_wait(call: Callable[[], Any]) -> None:
             # The results of one call are ready together, and `jax.block_until_ready` costs microseconds more.
-            results: Any = run()
+            results = call()
             (results[0] if isinstance(results, tuple) else results).block_until_ready()
 
-        return Contender(run_and_wait)
+        return Contender(run_and_wait, [[call] for call in contenders.with_jax(function, case, sets).calls])
 
     def peers(self) -> dict[str, Peer]:
         peers: dict[str, Peer] = {contenders.JAX: lambda case, sets: self.jitted(case.workload.function, case, sets)}
@@ -58,13 +61,14 @@ class Cpu:
             peers[contenders.TORCH_COMPILE] = inductor.with_inductor
         return peers
 
-    def seconds(self, contender: Contender) -> float:
+    def seconds(self, contender: Contender, round: int) -> float:
+        call = contender.calls[round // _ROUNDS_A_PLACEMENT % len(contender.calls)]
         if self._threads > 1:
             time.sleep(_PAUSE_SECONDS)
         # Wakes its threads, and leaves the caches and the heap as it would find them in a loop.
-        self._seconds_a_call(contender.run, _TURN_SECONDS / 2)
-        contender.run()
-        return self._seconds_a_call(contender.run, _TURN_SECONDS)
+        self._seconds_a_call(call, _TURN_SECONDS / 2)
+        call()
+        return self._seconds_a_call(call, _TURN_SECONDS)
 
     def _seconds_a_call(self, run: Callable[[], object], at_least: float) -> float:
         """Reading processor time is a system call, so the calls go in growing batches."""

@@ -27,6 +27,7 @@ _MOST_DECODE_ROWS = 32
 
 class Cuda:
     limit_description = "a device-to-device copy that moves as many bytes"
+    limit_searches = 1
 
     def __init__(self, name: str, *, rehearse: bool) -> None:
         # kcall says best what is wrong with a device or a driver.
@@ -67,13 +68,13 @@ class Cuda:
             addresses = c_uint64(to.data_ptr), c_uint64(source.data_ptr)
             self._call("cuMemcpyDtoDAsync_v2", *addresses, c_size_t(data.size), None)
 
-        return [Contender(contenders.rotate(copy, pairs))]
+        return [Contender(copy, pairs)]
 
     def jitted(self, function: Callable[..., Any], case: Case, sets: Sequence[Buffers]) -> Contender:
         stream = find_xla_stream(jax.devices("cuda")[self._device.value], "cuda")
         if not stream.queues_at_once:
             raise RuntimeError("this JAX queues its work late, or on several streams, so events would not enclose it")
-        return contenders.with_jax(function, case, sets)._replace(stream=stream.handle)
+        return contenders.with_jax(function, case, sets).on(stream.handle)
 
     def peers(self) -> dict[str, Peer]:
         peers: dict[str, Peer] = {contenders.JAX: lambda case, sets: self.jitted(case.workload.function, case, sets)}
@@ -81,7 +82,7 @@ class Cuda:
             peers[contenders.TORCH_COMPILE] = self._torch
         return peers
 
-    def seconds(self, contender: Contender) -> float:
+    def seconds(self, contender: Contender, round: int = 0) -> float:
         """Holds the stream while the host queues the calls, so that the time is the device's alone."""
         stream = c_void_p(contender.stream)
         for hold in _HOLD_MICROSECONDS:
@@ -106,7 +107,7 @@ class Cuda:
             raise RuntimeError("this PyTorch cannot use the GPU")
         torch.cuda.set_device(self.name)
         stream = torch.cuda.current_stream().cuda_stream
-        return contenders.with_torch(case, sets, compiled=True)._replace(stream=stream)
+        return contenders.with_torch(case, sets, compiled=True).on(stream)
 
     def _call(self, function: str, *arguments: object) -> None:
         if code := getattr(self._driver, function)(*arguments):

@@ -15,7 +15,7 @@ from kbench.case import Buffers
 Loop = Callable[[], int]
 
 # Each heat times every loop that is left so many times, and keeps so many of the loops.
-_HEATS = ((1, 16), (3, 3))
+_HEATS = ((1, 32), (2, 8), (4, 3))
 
 
 class Stores(enum.IntEnum):
@@ -58,7 +58,7 @@ def usable_threads() -> int:
 
 def styles(buffers: Buffers) -> list[Style]:
     most_parts = _library().kcall_bench_most_cursors() // (len(buffers.operands) + len(buffers.results))
-    walks = [(0, 1), *itertools.product((2, 4, 16), (1, 2, 4, 8))]
+    walks = [(0, 1), *itertools.product((1, 4, 16), (1, 2, 4, 8))]
     return [
         Style(stores, prefetch_lines, lines_a_turn, parts, threaded)
         for threaded in ((True, False) if usable_threads() > 1 else (False,))
@@ -78,12 +78,13 @@ def streaming_loop(buffers: Buffers, style: Style) -> Loop:
     return functools.partial(_library().kcall_bench_stream, ctypes.byref(traffic))
 
 
-def fastest_loops(buffers: Buffers, seconds: Callable[[Loop], float]) -> list[Loop]:
+def fastest_styles(buffers: Buffers, seconds: Callable[[Loop], float]) -> list[Style]:
     """The few styles that do best on these buffers. Noise only adds time, so a loop is judged by its least."""
-    loops = [streaming_loop(buffers, style) for style in styles(buffers)]
+    loops = {style: streaming_loop(buffers, style) for style in styles(buffers)}
+    left = list(loops)
     least = dict.fromkeys(loops, math.inf)
     for repeats, kept in _HEATS:
-        for loop in loops * repeats:
-            least[loop] = min(least[loop], seconds(loop))
-        loops = sorted(loops, key=least.__getitem__)[:kept]
-    return loops
+        for style in left * repeats:
+            least[style] = min(least[style], seconds(loops[style]))
+        left = sorted(left, key=least.__getitem__)[:kept]
+    return left

@@ -39,6 +39,9 @@ class Measurement:
         """Of those that were timed, the one that does best against kcall; "-" if there is none."""
         return min((name for name in names if name in self.seconds), key=lambda n: self.ratio(n, KCALL), default="-")
 
+    def faster_than_the_limit(self) -> list[str]:
+        return [name for name in self.seconds if self.ratio(LIMIT, name) >= 1.005]
+
     def kcall_failed(self, peers: Iterable[str]) -> bool:
         excused = set(peers)
         if self.problems.get(KCALL_IN_JIT) == self.problems.get(JAX):  # JAX has no GPU, say.
@@ -72,6 +75,10 @@ def compare(workload: Workload, size: Size, device: Device, rounds: int, peers: 
             with measurement.attempt(name):
                 entries[name] = [peer(case, sets)]
         _take_turns(entries, device, rounds, measurement)
+        for _ in range(device.limit_searches - 1):
+            if measurement.faster_than_the_limit():  # Noise has misled the search.
+                entries[LIMIT] += device.limits(case, sets)
+                _take_turns(entries, device, rounds, measurement)
     return measurement
 
 
@@ -95,12 +102,13 @@ def scale(workload: Workload, size: Size, device: Device, rounds: int) -> Measur
 def _take_turns(entries: Field, device: Device, rounds: int, measurement: Measurement) -> None:
     times: dict[str, list[list[float]]] = {name: [[] for _ in variants] for name, variants in entries.items()}
     turns = [(name, index) for name, variants in entries.items() for index in range(len(variants))]
-    for _ in range(rounds):
+    for round in range(rounds):
         for name, index in turns:
             if name not in measurement.problems:
                 with measurement.attempt(name):
-                    times[name][index].append(device.seconds(entries[name][index]))
+                    times[name][index].append(device.seconds(entries[name][index], round))
         turns.reverse()
     for name, variants in times.items():
+        measurement.seconds.pop(name, None)
         if name not in measurement.problems:
             measurement.seconds[name] = [min(seconds) for seconds in zip(*variants, strict=True)]

@@ -155,10 +155,9 @@ class Report:
     def _faster_than_the_limit(self) -> list[str]:
         """Such a limit is not a true one, or the machine is too noisy to tell. Either way the reader must know."""
         return [
-            f"{name} passed the limit on {m.workload} {m.size}: {share:.0%}"
+            f"{name} passed the limit on {m.workload} {m.size}: {m.ratio(LIMIT, name):.0%}"
             for m in self.measurements
-            for name in m.seconds
-            if (share := m.ratio(LIMIT, name)) >= 1.005
+            for name in m.faster_than_the_limit()
         ]
 
 

@@ -50,9 +50,8 @@ struct Traffic {
 };
 
 struct Cursor {
-  Line* next;
-  Line* end;
-  size_t lines_a_turn;
+  Line* start;
+  size_t lines;
 };
 
 // One word is enough to bring a line to the nearest cache, and leaves the
@@ -104,56 +103,79 @@ constexpr uint64_t kFillWord = 0x0101010101010101 * kFillByte;
   }
 }
 
+// The longest buffers move kLines a turn. That being a constant keeps the loop
+// from being bound by its own instructions.
+template <size_t kLines>
+[[gnu::always_inline]] inline uint64_t TakeTurns(const Traffic& traffic,
+                                                 std::span<const Cursor> reads,
+                                                 std::span<const Cursor> writes,
+                                                 size_t turns) {
+  const int ahead = traffic.prefetch_lines;
+  uint64_t sum = 0;
+  for (size_t turn = 0; turn < turns; ++turn) {
+    for (const auto& [start, lines] : reads) {
+      sum ^= lines == kLines ? Read(start + turn * kLines, kLines, ahead)
+                             : Read(start + turn * lines, lines, ahead);
+    }
+    for (const auto& [start, lines] : writes) {
+      if (lines == kLines) {
+        Write(start + turn * kLines, kLines, traffic.stores, ahead);
+      } else {
+        Write(start + turn * lines, lines, traffic.stores, ahead);
+      }
+    }
+  }
+  return sum;
+}
+
 // Moves the whole lines of blocks [begin, end) of every buffer.
 [[gnu::always_inline]] inline uint64_t MoveBlocks(const Traffic& shared,
                                                   int64_t begin, int64_t end) {
   const Traffic traffic = shared;  // A copy, which no store can alias.
-  std::array<Cursor, kMostCursors> storage;
-  size_t count = 0;
-  size_t longest = 0;
-  for (const Buffer& buffer :
-       std::span(traffic.buffers, traffic.operands + traffic.results)) {
+  const auto share_of = [&](int index) {
+    const Buffer& buffer = traffic.buffers[index];
     const size_t lines = buffer.bytes / sizeof(Line);
-    Line* first =
-        reinterpret_cast<Line*>(buffer.data) + lines * begin / kBlocks;
-    const size_t share = lines * end / kBlocks - lines * begin / kBlocks;
-    for (int part = 0; part < traffic.parts; ++part) {
-      storage[count++] = {first + share * part / traffic.parts,
-                          first + share * (part + 1) / traffic.parts, 0};
-    }
-    longest = std::max(longest, share / traffic.parts);
+    Line* first = reinterpret_cast<Line*>(buffer.data);
+    return Cursor{first + lines * begin / kBlocks,
+                  lines * end / kBlocks - lines * begin / kBlocks};
+  };
+  const int buffers = traffic.operands + traffic.results;
+  size_t turns = 0;
+  for (int i = 0; i < buffers && traffic.lines_a_turn != 0; ++i) {
+    turns = std::max(turns,
+                     share_of(i).lines / traffic.parts / traffic.lines_a_turn);
   }
-  const std::span cursors(storage.data(), count);
-  const size_t num_reads =
-      static_cast<size_t>(traffic.operands) * traffic.parts;
-  const std::span reads = cursors.first(num_reads);
-  const std::span writes = cursors.subspan(num_reads);
 
   uint64_t sum = 0;
-  const size_t turns =
-      traffic.lines_a_turn == 0 ? 0 : longest / traffic.lines_a_turn;
-  for (Cursor& cursor : cursors) {
-    cursor.lines_a_turn = turns == 0 ? 0 : (cursor.end - cursor.next) / turns;
-  }
-  for (size_t turn = 0; turn < turns; ++turn) {
-    for (Cursor& cursor : reads) {
-      sum ^= Read(cursor.next, cursor.lines_a_turn, traffic.prefetch_lines);
-      cursor.next += cursor.lines_a_turn;
+  std::array<Cursor, kMostCursors> cursors;
+  size_t count = 0;
+  size_t num_reads = 0;
+  for (int i = 0; i < buffers; ++i) {
+    auto [start, left] = share_of(i);
+    const size_t lines = turns == 0 ? 0 : left / traffic.parts / turns;
+    for (int part = 0; part < traffic.parts && lines != 0; ++part) {
+      cursors[count++] = {start, lines};
+      start += turns * lines;
+      left -= turns * lines;
     }
-    for (Cursor& cursor : writes) {
-      Write(cursor.next, cursor.lines_a_turn, traffic.stores,
-            traffic.prefetch_lines);
-      cursor.next += cursor.lines_a_turn;
+    // What the turns leave over is moved at once.
+    if (i < traffic.operands) {
+      num_reads = count;
+      sum ^= Read(start, left, traffic.prefetch_lines);
+    } else {
+      Write(start, left, traffic.stores, traffic.prefetch_lines);
     }
   }
-  for (const Cursor& cursor : reads) {
-    sum ^= Read(cursor.next, cursor.end - cursor.next, traffic.prefetch_lines);
+  const std::span reads(cursors.data(), num_reads);
+  const std::span writes(cursors.data() + num_reads, count - num_reads);
+  switch (traffic.lines_a_turn) {
+    case 1:
+      return sum ^ TakeTurns<1>(traffic, reads, writes, turns);
+    case 4:
+      return sum ^ TakeTurns<4>(traffic, reads, writes, turns);
+    default:
+      return sum ^ TakeTurns<16>(traffic, reads, writes, turns);
   }
-  for (const Cursor& cursor : writes) {
-    Write(cursor.next, cursor.end - cursor.next, traffic.stores,
-          traffic.prefetch_lines);
-  }
-  return sum;
 }
 
 #if defined(__x86_64__)

@@ -80,7 +80,7 @@ def test_every_streaming_loop_moves_every_line_and_no_more(rng, reads, writes):
             memory[:] = 0
 
 
-def test_the_limit_is_the_fastest_loops_though_one_of_their_turns_is_slow(monkeypatch):
+def test_the_limit_is_the_fastest_styles_though_one_of_their_turns_is_slow(monkeypatch):
     monkeypatch.setattr(limit, "styles", lambda buffers: range(100, 0, -1))
     monkeypatch.setattr(limit, "streaming_loop", lambda buffers, style: style)
     turns = Counter()
@@ -89,7 +89,7 @@ def test_the_limit_is_the_fastest_loops_though_one_of_their_turns_is_slow(monkey
         turns[loop] += 1
         return 1000 if (loop, turns[loop]) == (1, 2) else loop
 
-    assert limit.fastest_loops(None, seconds) == [1, 2, 3]
+    assert limit.fastest_styles(None, seconds) == [1, 2, 3]
 
 
 def test_pytorchs_layernorm_backward_is_right_on_many_rows_of_bf16(torch):
@@ -168,13 +168,32 @@ def test_cpu_comparison(kbench, tmp_path):
 
 
 def test_scaling_runs_ten_times_the_rows(kbench, monkeypatch):
-    def clock(self, contender):  # kcall's calls give their results, and the limit's a checksum.
+    def clock(self, contender, round):  # kcall's calls give their results, and the limit's a checksum.
         return math.prod(getattr(contender.run(), "shape", ()))
 
     monkeypatch.setattr(cpu.Cpu, "seconds", clock)
     status, _, data = kbench("--scaling", "--only", "axpy", "--sizes", "f32:4x16")
     assert status == 0
     assert data["geometric_means"]["f32:4x16"]["kcall growth"] == pytest.approx(10)
+
+
+def test_the_limit_is_searched_for_again_while_a_contender_passes_it(monkeypatch):
+    found = iter([3.0, 0.5, 0.1])
+    monkeypatch.setattr(cpu.Cpu, "limits", lambda self, case, sets: [Contender(float, [[next(found)]])])
+    monkeypatch.setattr(cpu.Cpu, "seconds", lambda self, c, round: t if isinstance(t := c.run(), float) else 1)
+    assert measure.compare(WORKLOADS["row_sum"], SMALL, cpu.Cpu(), 2, {}).seconds[LIMIT] == [0.5, 0.5]
+
+
+def test_the_rounds_on_the_cpu_are_spread_over_the_copies_of_the_data():
+    device, used = cpu.Cpu(), set()
+    copies = device.buffer_sets(Case(WORKLOADS["row_sum"], SMALL))
+    contender, rounds = Contender(used.add, [[copy] for copy in range(copies)]), []
+    for round in range(11):
+        device.seconds(contender, round)
+        [copy] = used
+        rounds.append(copy)
+        used.clear()
+    assert rounds == [0] * 4 + [1] * 4 + [2] * 3
 
 
 def test_a_wrong_kernel_fails_the_run_untimed(kbench, monkeypatch):
