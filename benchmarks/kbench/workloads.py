@@ -48,8 +48,10 @@ class Workload(NamedTuple):
     def name(self) -> str:
         return self.function.__name__
 
-    def types(self, size: Size) -> list[jax.ShapeDtypeStruct]:
-        return [_type(kind, size) for kind in self.operands]
+    def module(self, size: Size) -> str:
+        """As StableHLO text, with every operand."""
+        types = [_type(kind, size) for kind in self.operands]
+        return str(jax.export.export(jax.jit(self.function, keep_unused=True), platforms=["cpu"])(*types).mlir_module())
 
     def draw(self, size: Size) -> list[npt.NDArray[Any]]:
         """Random operands, the same on every run. They are shared, so leave them unchanged."""
@@ -74,7 +76,7 @@ def _draw(kind: Operand, ordinal: int, size: Size) -> npt.NDArray[Any]:
     random = np.random.default_rng([kind.value, ordinal])
     if kind is Operand.LABELS:
         return random.integers(size.columns, size=size.rows, dtype=np.int32)
-    values = random.standard_normal(_type(kind, size).shape, dtype=np.float32)
+    values: npt.NDArray[Any] = random.standard_normal(_type(kind, size).shape, dtype=np.float32)
     if kind is Operand.POSITIVE:
         values = 0.1 + abs(values)
     return values.astype(DTYPES[size.dtype], copy=False)

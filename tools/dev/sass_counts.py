@@ -1,4 +1,4 @@
-"""Judges CUDA kernels by their machine code for an H100, with no GPU. docs/performance.md explains the counts.
+"""Judges CUDA kernels by their machine code for an H100, with no GPU. docs/sass_counts.md explains the counts.
 
 With no module, it counts kbench's row workloads.
 """
@@ -41,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _workload(name: str, size: Size) -> Program:
-    return programs.compile_module(programs.workload_module(name, size))
+    return programs.compile_module(WORKLOADS[name].module(size).encode())
 
 
 def _module(path: Path) -> Program:
@@ -92,6 +92,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _update()
             return 0
         jobs = _jobs(options)
+    except ModuleNotFoundError as error:
+        parser.error(f"{error}; `third_party/fetch triton` installs it")
     except (ValueError, re.error, CannotCount) as error:
         parser.error(str(error))
     print(_HEADER.rstrip(), _UNITS.rstrip(), sep="\n")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sass.listing import Instruction, Resources
-from sass.registers import Value
-from sass.walk import BUFFER_SHIFT, WARP, Walk
+from sass.values import Value
+from sass.walk import BUFFER_SHIFT, WARP, Buffer, Walk
 
 TARGET = "sm_90"
 _SMS, _SM_WARPS, _SM_BLOCKS, _SM_SHARED_BYTES, _RESERVED_SHARED_BYTES = 132, 64, 32, 228 << 10, 1024
@@ -91,5 +91,5 @@ def _walk(launch: Launch, block_warps: int) -> Walk:
         words |= {_ARGUMENTS + 8 * index: 0, _ARGUMENTS + 8 * index + 4: index + 1 << BUFFER_SHIFT - 32}
     inputs |= {f"c[0x0][{offset:#x}]": word for offset, word in words.items()}
     largest = max(size or 0 for size in launch.buffer_bytes)
-    streamed = {i for i, size in enumerate(launch.buffer_bytes) if size is None or size * _CACHED_RATIO > largest}
-    return Walk(launch.code, inputs, thread < launch.threads, block_warps, streamed)
+    buffers = [Buffer(size, size is None or size * _CACHED_RATIO > largest) for size in launch.buffer_bytes]
+    return Walk(launch.code, inputs, thread < launch.threads, block_warps, buffers)

@@ -7,9 +7,6 @@ import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
-
-from kbench.workloads import WORKLOADS, Size
 from sass import listing
 from sass.counts import TARGET, Launch
 from sass.listing import CannotCount
@@ -18,11 +15,6 @@ from sass.listing import CannotCount
 class Program(NamedTuple):
     launches: list[Launch]
     bytes: int  # Each operand once, and each result once.
-
-
-def workload_module(name: str, size: Size) -> bytes:
-    workload = WORKLOADS[name]
-    return str(jax.jit(workload.function).lower(*workload.types(size)).as_text()).encode()
 
 
 def compile_module(module: bytes) -> Program:

@@ -7,40 +7,20 @@ import functools
 import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from sass.listing import Instruction
+from sass.values import DATA, WORD, Unknown, Value, any_bit, first_unknown, select, set_bits
 
-
-class Unknown(NamedTuple):
-    missing: str = ""  # What this file would have to model to know the value. Nothing can tell what data holds.
-
-
-DATA = Unknown()
-# An Unknown, or else an int or an array with an int64 for each thread. A register's is unsigned, and a predicate's 0 or 1.
-Value = Any
-
-_WORD = 0xFFFFFFFF
 _REGISTER = re.compile(r"(U?R)(\d+|Z)(\.64|\.U32)?")
 _PREDICATE = re.compile(r"U?P(\d|T)")
-# These compute with floats, or get their results from memory.
-_GIVES_DATA = re.compile(r"F(?!LO).*|H[A-Z]+2|D(ADD|MUL|FMA|SETP)|MUFU|I2F.*|LD[GSL]?|LDSM|ATOM.*|SYNCS|.MMA")
+# These get their results from memory, or test floats.
+_GIVES_DATA = re.compile(r"LD[GSL]?|LDSM|ATOM.*|SYNCS|FCHK|[FDH]SETP2?")
+_SPILL_SLOT = re.compile(r"\[R1(?:\+(0x\w+))?\]")
+_AND, _OR = 0xC0, 0xFC  # Of its first two sources, as the tables of LOP3.
 _COMPARISONS = {name.upper(): getattr(operator, name) for name in ("lt", "le", "eq", "ne", "ge", "gt")}
 _CONNECTIVES = {"AND": operator.and_, "OR": operator.or_, "XOR": operator.xor}
-
-
-def first_unknown(values: Sequence[Value]) -> Unknown | None:
-    """What depends on data stays unknown however much is modelled, so data comes first."""
-    return min((value for value in values if isinstance(value, Unknown)), default=None)
-
-
-def select(condition: Value, on: Value, off: Value) -> Value:
-    if on is off:
-        return on
-    unknown = first_unknown([condition, on, off])
-    return np.where(condition, on, off) if unknown is None else unknown
 
 
 class Registers:
@@ -58,14 +38,19 @@ class Registers:
     def read(self, operand: str) -> Value:
         if (value := self._values.get(operand)) is not None:
             return value
+        if operand.startswith("stack"):
+            return DATA
         if re.fullmatch(r"-?0x\w+", operand):
-            return int(operand, 16) & _WORD
+            return int(operand, 16) & WORD
         if operand[0] not in "-~!":
-            return DATA if _REGISTER.match(operand) else Unknown(operand)
+            # Either a register that nothing has written, or a form such as |R2| or R2.H1.
+            register = _REGISTER.match(operand.lstrip("|"))
+            value = self._values.get(register[0], DATA) if register else None
+            return first_unknown([value]) or Unknown(operand)
         if isinstance(value := self.read(operand[1:]), Unknown):
-            return value
+            return first_unknown([value])
         # A negation is a complement plus one, which may carry.
-        return value ^ 1 if operand[0] == "!" else (value ^ _WORD) + (operand[0] == "-")
+        return value ^ 1 if operand[0] == "!" else (value ^ WORD) + (operand[0] == "-")
 
     def address(self, operand: str) -> Value:
         """Of a global access, such as desc[UR4][R2.64+0x10]."""
@@ -86,7 +71,7 @@ class Registers:
         """`guard` is None if all the threads execute it."""
         results, sources, model = _decode(instruction)
         values: Sequence[Value] = [DATA] * len(results)
-        if results and not _GIVES_DATA.fullmatch(instruction.opcode):
+        if results and (model or not _GIVES_DATA.fullmatch(instruction.opcode)):
             values = self._compute(instruction, results, sources, model)
         for name, value in zip(results, values, strict=True):
             if name not in ("RZ", "URZ", "PT", "UPT"):
@@ -96,12 +81,16 @@ class Registers:
         self, instruction: Instruction, results: Sequence[str], sources: Sequence[str], model: "Model | None"
     ) -> Sequence[Value]:
         inputs = [self.read(source) for source in sources]
+        if model in (_copy, _pack_predicates, _unpack_predicates):  # These can make use of partly known values.
+            return model(instruction.modifiers, *inputs) or ()
         unknown = first_unknown(inputs)
+        if unknown is not None and model is _logic and (values := _mask_bits(*inputs)):
+            return values[: len(results)]
         values = model(instruction.modifiers, *inputs) if model and unknown is None else None
         if values is None:
             name = ".".join([instruction.opcode, *instruction.modifiers])
             return [Unknown(name) if unknown is None else unknown] * len(results)
-        return [value & _WORD for value in values[: len(results)]]
+        return [value & WORD for value in values[: len(results)]]
 
 
 def _next(name: str, step: int = 1) -> str:
@@ -122,13 +111,23 @@ def _decode(instruction: Instruction) -> tuple[list[str], list[str], Model | Non
     operands = [operand.replace("[RZ]", "[0x0]") for operand in instruction.operands]
     if opcode in ("BAR", "WARPSYNC", "NANOSLEEP") or not operands:
         return [], [], None
-    if opcode == "R2P":
-        bits = [bit for bit in range(7) if int(operands[2], 16) >> bit & 1] if len(operands) > 2 else list(range(7))
+    words = 4 if "128" in modifiers else 2 if "64" in modifiers else 1
+    if opcode in ("LDL", "STL") and (slot := _SPILL_SLOT.fullmatch(operands[opcode == "LDL"])):
+        slots = [f"stack {int(slot[1] or '0', 16) + 4 * word}" for word in range(words)]
+        held = [_next(operands[opcode == "STL"], word) for word in range(words)]
+        return (held, slots, _copy) if opcode == "LDL" else (slots, held, _copy)
+    # This is how ptxas moves a constant on a unit that is idle. A NaN's bits are not in the listing.
+    if opcode == "HFMA2" and operands[1:-2] == ["-RZ", "RZ"] and "NAN" not in operands[3] + operands[4]:
+        high, low = np.array(operands[3:], float).astype(np.float16).view(np.uint16).tolist()
+        return operands[:1], [hex(high << 16 | low)], _copy
+    if opcode in ("R2P", "P2R"):
+        mask = int(operands[-1], 16) if operands[-1].startswith("0x") else 0x7F
+        names = [f"P{bit}" for bit in range(7) if mask >> bit & 1]
+        if opcode == "P2R":
+            shift = 8 * int(modifiers[0].removeprefix("B")) if modifiers else 0
+            return operands[:1], [operands[2], hex(mask << shift), *names], _pack_predicates
         source, _, byte = operands[1].partition(".B")
-        return [f"P{bit}" for bit in bits], [source], lambda _, x: [x >> (8 * int(byte or 0) + bit) & 1 for bit in bits]
-    if opcode == "P2R":
-        bits = [bit for bit in range(7) if int(operands[3], 16) >> bit & 1]
-        return operands[:1], [operands[2], *[f"P{bit}" for bit in bits]], functools.partial(_pack_predicates, bits)
+        return names, [source, hex(mask << 8 * int(byte or 0))], _unpack_predicates
     predicates = [bool(_PREDICATE.fullmatch(operand)) for operand in operands] + [False] * 3
     if predicates[0]:
         count = 2 if predicates[1] or opcode.removeprefix("U") in ("LOP3", "SHFL", "ATOMG", "ATOM") else 1
@@ -138,8 +137,9 @@ def _decode(instruction: Instruction) -> tuple[list[str], list[str], Model | Non
     else:
         count = 0
     results, sources = operands[:count], operands[count:]
-    is_pair = {"64", "WIDE", "F64", "S64", "U64"} & set(modifiers) or opcode in ("CS2R", "DADD", "DMUL", "DFMA")
-    words = 4 if "128" in modifiers else 2 if is_pair and opcode not in ("SHF", "USHF") and "32" not in modifiers else 1
+    is_pair = {"WIDE", "F64", "S64", "U64"} & set(modifiers) or opcode in ("CS2R", "DADD", "DMUL", "DFMA")
+    if is_pair and opcode not in ("SHF", "USHF") and "32" not in modifiers:
+        words = 2
     if count and not predicates[0]:
         results[1:1] = [_next(results[0], step) for step in range(1, words)]
         if opcode.endswith("IMAD") and {"WIDE", "HI"} & set(modifiers):
@@ -153,15 +153,20 @@ def _decode(instruction: Instruction) -> tuple[list[str], list[str], Model | Non
 
 
 def _signed(x: Value) -> Value:
-    return ((x & _WORD) ^ 0x80000000) - 0x80000000
+    return ((x & WORD) ^ 0x80000000) - 0x80000000
 
 
 def _unsigned(x: Value) -> Value:
-    return x & _WORD
+    return x & WORD
 
 
 def _reading(modifiers: Sequence[str]) -> Callable[[Value], Value]:
     return _unsigned if "U32" in modifiers else _signed
+
+
+def _copy(modifiers: Sequence[str], *words: Value) -> Sequence[Value]:
+    """Word for word, so one that is unknown does not spoil the others."""
+    return words
 
 
 def _move(modifiers: Sequence[str], *words: Value) -> Sequence[Value] | None:
@@ -179,17 +184,17 @@ def _multiply_add(modifiers: Sequence[str], a: Value, b: Value, *addends: Value)
     product = np.multiply(read(a), read(b), dtype=np.int64)  # It may wrap, which keeps its bits.
     if not {"WIDE", "HI"} & set(modifiers):
         return [product + sum(addends)]
-    low = (product & _WORD) + addends[0] + sum(addends[2:])
-    high = (product >> 32 & _WORD) + addends[1] + (low >> 32)
+    low = (product & WORD) + addends[0] + sum(addends[2:])
+    high = (product >> 32 & WORD) + addends[1] + (low >> 32)
     return [low, high, high >> 32 & 1][1 if "HI" in modifiers else 0 :]
 
 
 def _shift_add(modifiers: Sequence[str], low: Value, addend: Value, *rest: Value) -> Sequence[Value] | None:
     if "HI" not in modifiers:
-        shifted = (low << rest[0]) & _WORD
+        shifted = (low << rest[0]) & WORD
         return _add((), shifted, addend, *rest[1:])
     high, shift, *carry = (_signed(low) >> 32, *rest) if "SX32" in modifiers else rest
-    return _add((), ((high << shift) | ((low & _WORD) >> (32 - shift))) & _WORD, addend, *carry)
+    return _add((), ((high << shift) | ((low & WORD) >> (32 - shift))) & WORD, addend, *carry)
 
 
 def _funnel_shift(modifiers: Sequence[str], low: Value, shift: Value, high: Value) -> Sequence[Value]:
@@ -209,7 +214,7 @@ def _look_up(table: int, a: Value, b: Value, c: Value) -> Value:
     minterms = (
         (a if row & 4 else ~a) & (b if row & 2 else ~b) & (c if row & 1 else ~c) for row in range(8) if table >> row & 1
     )
-    return functools.reduce(operator.or_, minterms, 0) & _WORD
+    return functools.reduce(operator.or_, minterms, 0) & WORD
 
 
 def _logic(modifiers: Sequence[str], a: Value, b: Value, c: Value, table: int, other: Value = 0) -> Sequence[Value]:
@@ -247,11 +252,27 @@ def _permute(modifiers: Sequence[str], low: Value, selector: Value, high: Value)
     return None if modifiers else [result]
 
 
-def _pack_predicates(bits: Sequence[int], modifiers: Sequence[str], base: Value, *values: Value) -> Sequence[Value]:
-    shift = 8 * int(modifiers[0][1]) if modifiers else 0
-    for bit, value in zip(bits, values, strict=True):
-        base = base & ~(1 << shift + bit) | value << shift + bit
-    return [base]
+def _each_bit(mask: int) -> list[int]:
+    return [1 << bit for bit in range(32) if mask >> bit & 1]
+
+
+def _pack_predicates(modifiers: Sequence[str], word: Value, mask: int, *predicates: Value) -> Sequence[Value]:
+    for bit, predicate in zip(_each_bit(mask), predicates, strict=True):
+        word = set_bits(word, bit, predicate)
+    return [word]
+
+
+def _unpack_predicates(modifiers: Sequence[str], word: Value, mask: int) -> Sequence[Value]:
+    return [any_bit(word, bit) for bit in _each_bit(mask)]
+
+
+def _mask_bits(word: Value, mask: Value, _: Value, table: int, other: Value = 0) -> Sequence[Value] | None:
+    """What _logic can tell of an unknown word that is combined with a constant."""
+    if not isinstance(mask, int) or not isinstance(other, int) or other != 0:
+        return None
+    if table == _AND:
+        return [set_bits(word, ~mask & WORD, 0), any_bit(word, mask)]
+    return [set_bits(word, mask, 1), first_unknown([word])] if table == _OR else None
 
 
 def _extend(modifiers: Sequence[str], x: Value, bits: Value) -> Sequence[Value]:

@@ -5,13 +5,14 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from sass.listing import CannotCount, Instruction
-from sass.registers import Registers, Unknown, Value, first_unknown
+from sass.registers import Registers
+from sass.values import Unknown, Value, first_unknown
 
 WARP = 32
 # Buffer i is imagined at the address (i + 1) << BUFFER_SHIFT.
@@ -26,6 +27,11 @@ Mask = npt.NDArray[np.bool_]
 Place = tuple[int, ...]  # The return addresses, and then the next instruction.
 
 
+class Buffer(NamedTuple):
+    bytes: int | None
+    is_streamed: bool  # Or else it is in the cache.
+
+
 @dataclass
 class _Group:
     """Threads that are at the same place."""
@@ -38,18 +44,23 @@ class Walk:
     """The arrays have an entry for each warp.
 
     Time is counted in trips to memory, as if nothing else took any: a load arrives one trip after it is issued.
-    Only loads from the `streamed` buffers count. Where a branch depends on data, the threads take the shorter way,
+    Only loads from streamed buffers count. Where a branch depends on data, the threads take the shorter way,
     which skips the slow paths of division and the like.
     """
 
     def __init__(
-        self, code: Sequence[Instruction], inputs: Mapping[str, Value], live: Mask, block_warps: int, streamed: set[int]
+        self,
+        code: Sequence[Instruction],
+        inputs: Mapping[str, Value],
+        live: Mask,
+        block_warps: int,
+        buffers: Sequence[Buffer],
     ) -> None:
         warps = len(live) // WARP
         self.instructions, self.barriers, self.trips, self.loaded_bytes = np.zeros((4, warps), np.int64)
         self._code = code
         self._block_warps = block_warps
-        self._streamed = [buffer + 1 for buffer in streamed]
+        self._buffers = buffers
         self._distances = _distances_to_the_end(code)
         # For each scoreboard, when all that was issued up to each of its instructions has arrived.
         self._arrivals: dict[int, list[Any]] = defaultdict(lambda: [0])
@@ -110,8 +121,10 @@ class Walk:
 
     def _is_call(self, index: int) -> bool:
         """ptxas also writes CALL for a long jump, which has no return."""
-        instruction = self._code[index]
-        return instruction.opcode == "CALL" and not _is_long_jump(self._code, index)
+        if self._code[index].opcode != "CALL":
+            return False
+        ends = (i.opcode for i in self._code[self._code[index].target :] if i.opcode in ("RET", "EXIT"))
+        return next(ends, None) == "RET"
 
     def _condition(self, index: int, registers: Registers) -> Any:
         instruction = self._code[index]
@@ -167,14 +180,23 @@ class Walk:
                 raise CannotCount(f"a load depends on {value.missing}, which is not modelled")
         if isinstance(address, Unknown):
             return  # A gather, which may be from any buffer.
-        address = np.broadcast_to(address, threads.shape)
-        threads = threads & np.isin(address >> BUFFER_SHIFT, self._streamed)
         for condition in conditions:
             threads = threads if isinstance(condition, Unknown) else threads & (condition != 0)
+        width = next((_ACCESS_BYTES[name] for name in instruction.modifiers if name in _ACCESS_BYTES), 4)
+        address = np.broadcast_to(address, threads.shape)
+        streamed = np.zeros_like(threads)
+        astray = threads & (first_unknown([guard, *conditions]) is None)
+        for index, buffer in enumerate(self._buffers):
+            offset = address - (index + 1 << BUFFER_SHIFT)
+            inside = threads & (offset >= 0) & (offset + width <= (buffer.bytes or 1 << BUFFER_SHIFT))
+            astray &= ~inside
+            streamed |= inside & buffer.is_streamed
+        if astray.any():
+            raise CannotCount("a load is outside the buffers: either the kernel is wrong, or this tool has misread it")
         # A warp fetches an address once, however many of its threads ask for it.
-        asked = np.sort(np.where(threads, address, 0).reshape(-1, WARP))
+        asked = np.sort(np.where(streamed, address, 0).reshape(-1, WARP))
         distinct = np.count_nonzero(np.diff(asked, prepend=0), axis=1)
-        self.loaded_bytes += distinct * next((_ACCESS_BYTES[m] for m in instruction.modifiers if m in _ACCESS_BYTES), 4)
+        self.loaded_bytes += distinct * width
         arrival = (self.trips + 1) * (distinct > 0)
         if instruction.opcode == "LDGSTS":
             self._copies_arrive = np.maximum(self._copies_arrive, arrival)
@@ -199,11 +221,6 @@ def _waits_for_other_warps(instruction: Instruction) -> bool:
     return instruction.opcode == "UCGABAR_WAIT" or (
         instruction.opcode == "SYNCS" and "TRYWAIT" in instruction.modifiers
     )
-
-
-def _is_long_jump(code: Sequence[Instruction], index: int) -> bool:
-    ends = (i.opcode for i in code[code[index].target :] if i.opcode in ("RET", "EXIT"))
-    return next(ends, None) != "RET"
 
 
 def _distances_to_the_end(code: Sequence[Instruction]) -> list[float]:
