@@ -38,9 +38,12 @@ class Case:
             self._answers = jax.tree.leaves(in_f64(*self.operands))
 
     def upload(self, device: str) -> Buffers:
-        """A new copy of the operands, and results that are wrong until they are written."""
-        blanks = [np.full(t.shape, np.nan if _is_float(t) else -128, t.dtype) for t in self._result_types]
-        return Buffers(_copy(self.operands, device), _copy(blanks, device))
+        """A new copy of the operands, and blank results."""
+        return Buffers(_copy(self.operands, device), self.blank_results(device))
+
+    def blank_results(self, device: str) -> tuple[kcall.Tensor, ...]:
+        """They are wrong until they are written."""
+        return _copy([np.full(t.shape, np.nan if _is_float(t) else -128, t.dtype) for t in self._result_types], device)
 
     def check(self, results: Sequence[npt.NDArray[Any]]) -> None:
         got, want = _describe(results), _describe(self._result_types)

@@ -17,32 +17,19 @@ from pathlib import Path
 import jax
 
 import kcall
-from kbench import measure, process, report
-from kbench.contenders import Device
-from kbench.cpu import Cpu
-from kbench.cuda import Cuda
-from kbench.suites import SUITES, every_workload
-from kbench.workloads import WORKLOADS, Size, Workload
+from kbench import jobs, measure, process, report
+from kbench.jobs import Job
 
-_CPU_SIZES = ["f32:256x768", "f32:16384x1024", "bf16:16384x2048"]
-_CUDA_SIZES = ["f32:16384x4096", "bf16:16384x4096"]
 _SCALING_SIZE = "f32:16384x1024"
-_REHEARSAL_ROWS, _REHEARSAL_COLUMNS = 8, 128
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("kbench", description=__doc__, epilog=f"workloads: {', '.join(WORKLOADS)}")
+    parser = argparse.ArgumentParser("kbench", description=__doc__)
+    jobs.add_options(parser)
     add = parser.add_argument
-    add("--device", default="cpu", help="cpu (the default), cuda or cuda:N")
-    add("--suite", choices=SUITES, help="a set of workloads, each with its sizes; by default, every workload")
-    add("--only", default="", metavar="REGEX", help="the workloads whose names it matches")
-    defaults = f"on the CPU {' '.join(_CPU_SIZES)}; on a GPU {' '.join(_CUDA_SIZES)}; with --scaling {_SCALING_SIZE}"
-    add("--sizes", nargs="+", metavar="TYPE:ROWSxCOLUMNS", help=f"by default {defaults}")
-    add("--threads", type=int, metavar="N", help="processors for every contender; with 1, times are processor time")
     add("--peers", default="", metavar="REGEX", help="the peers whose names it matches; torch.compile is slow to start")
-    add("--rounds", type=int, default=11, help="turns for each contender (default: %(default)s)")
-    add("--scaling", action="store_true", help=f"show how the time grows with {measure.SCALE} times the rows")
-    add("--rehearse", action="store_true", help="check everything on tiny sizes, and report no times")
+    growth = f"show how the time grows with {measure.SCALE} times the rows, by default from {_SCALING_SIZE}"
+    add("--scaling", action="store_true", help=growth)
     add("--json", type=Path, metavar="FILE", help="write every time and figure, after each workload")
     add("--plot", type=Path, metavar="FILE", help="draw the ratios as .png, .svg or .pdf; needs matplotlib")
     return parser
@@ -50,12 +37,6 @@ def _parser() -> argparse.ArgumentParser:
 
 def _check(options: argparse.Namespace) -> None:
     """Finds now what would otherwise spoil a long run at its end."""
-    if not re.fullmatch(r"cpu|cuda(:\d+)?", options.device):
-        raise ValueError(f"--device must be cpu, cuda or cuda:N; got '{options.device}'")
-    if options.rounds < 1:
-        raise ValueError("--rounds must be at least 1")
-    if options.threads is not None and options.device != "cpu":
-        raise ValueError("--threads is for the CPU")
     re.compile(options.peers)
     for path in filter(None, (options.json, options.plot)):
         if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
@@ -66,49 +47,19 @@ def _check(options: argparse.Namespace) -> None:
         raise ValueError("--plot needs matplotlib")
 
 
-def _jobs(options: argparse.Namespace) -> list[tuple[Workload, Size]]:
-    defaults = [_SCALING_SIZE] if options.scaling else _CPU_SIZES if options.device == "cpu" else _CUDA_SIZES
-    groups = SUITES[options.suite] if options.suite else every_workload(*defaults)
-    jobs = [
-        (WORKLOADS[name], _shrink(size) if options.rehearse else size)
-        for group in groups
-        for size in map(Size.parse, options.sizes or group.sizes)
-        for name in group.workloads
-        if re.search(options.only, name)
-    ]
-    if not jobs:
-        names = dict.fromkeys(name for group in groups for name in group.workloads)
-        raise ValueError(f"'{options.only}' matches none of {', '.join(names)}")
-    return list(dict.fromkeys(jobs))
-
-
-def _shrink(size: Size) -> Size:
-    return Size(size.dtype, min(size.rows, _REHEARSAL_ROWS), min(size.columns, _REHEARSAL_COLUMNS))
-
-
-def _open(options: argparse.Namespace) -> Device:
-    if options.device == "cpu":
-        jax.config.update("jax_platforms", "cpu")
-        process.call_xla_directly()
-        return Cpu()
-    # JAX would take most of the GPU's memory from the others.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    return Cuda(options.device, rehearse=options.rehearse)
-
-
 def _version(package: str) -> str | None:
     with contextlib.suppress(importlib.metadata.PackageNotFoundError):
         return importlib.metadata.version(package)
     return None
 
 
-def _with_progress(jobs: Sequence[tuple[Workload, Size]]) -> Iterator[tuple[Workload, Size]]:
+def _with_progress(chosen: Sequence[Job]) -> Iterator[Job]:
     """Draws a bar on a terminal, and writes a line for each job to a log."""
     width = 30
     erase, end = ("\r\x1b[K", "") if sys.stderr.isatty() else ("", "\n")
-    for done, (workload, size) in enumerate(jobs):
-        bar = ("#" * (width * done // len(jobs))).ljust(width)
-        print(f"{erase}[{bar}] {done + 1}/{len(jobs)} {workload.name} {size}", end=end, file=sys.stderr, flush=True)
+    for done, (workload, size) in enumerate(chosen):
+        bar = ("#" * (width * done // len(chosen))).ljust(width)
+        print(f"{erase}[{bar}] {done + 1}/{len(chosen)} {workload.name} {size}", end=end, file=sys.stderr, flush=True)
         yield workload, size
     print(erase, end="", file=sys.stderr)
 
@@ -118,15 +69,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     try:
         _check(options)
-        jobs = _jobs(options)
-        if options.threads is not None:
-            process.use_threads(options.threads)
+        chosen = jobs.choose(options, [_SCALING_SIZE] if options.scaling else [])
     except (ValueError, re.error) as error:
         parser.error(str(error))
     try:
         if arguments is None and options.device == "cpu":  # A caller that gives arguments keeps its process.
             process.restart_with_allocator()
-        device = _open(options)
+        device = jobs.open_device(options)
     except (ValueError, RuntimeError) as error:
         print(f"kbench: error: {error}", file=sys.stderr)
         return 1
@@ -143,7 +92,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     results = report.Report(setup, columns, rehearsal=options.rehearse)
     run = measure.scale if options.scaling else functools.partial(measure.compare, peers=peers)
     try:
-        for workload, size in _with_progress(jobs):
+        for workload, size in _with_progress(chosen):
             results.add(run(workload, size, device, 1 if options.rehearse else options.rounds))
             if options.json:
                 results.write_json(options.json)
@@ -153,4 +102,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.plot and results.measurements:
         results.write_plot(options.plot)
     failed = any(m.kcall_failed(peers) for m in results.measurements)
-    return 1 if failed or len(results.measurements) < len(jobs) else 0
+    return 1 if failed or len(results.measurements) < len(chosen) else 0

@@ -14,8 +14,6 @@ import kcall
 def use_threads(count: int) -> None:
     """XLA has no setting for this, but sizes its pool by the affinity mask."""
     allowed = sorted(os.sched_getaffinity(0))
-    if not 1 <= count <= len(allowed):
-        raise ValueError(f"--threads must be from 1 to {len(allowed)}, the processors that this process may use")
     for thread in os.listdir("/proc/self/task"):
         with contextlib.suppress(ProcessLookupError):
             os.sched_setaffinity(int(thread), allowed[-count:])

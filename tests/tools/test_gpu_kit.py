@@ -87,8 +87,10 @@ def plan(tmp_path):
 
 def test_the_parts_fit_their_time_and_the_checks_come_first(plan):
     parts = plan.parts()
-    assert max(part.seconds for part in parts) <= 9 * 60 and sum(part.seconds for part in parts) <= 25 * 60
-    assert [[step.name for step in part.steps] for part in parts[2:]] == [[f"kbench.{suite}"] for suite in SUITES]
+    assert max(part.seconds for part in parts) <= 9 * 60
+    assert sum(part.seconds for part in cli._choose(plan, [], "")) <= 25 * 60
+    timed = [[f"{group}.{suite}"] for group in ("kbench", "tuning") for suite in SUITES]
+    assert [[step.name for step in part.steps] for part in parts[2:]] == timed
     names = [step.name for part in parts for step in part.steps]
     assert len(set(names)) == len(names)
 
@@ -117,6 +119,7 @@ def test_choosing_parts_and_steps(plan):
 
     assert choose(["decode", "large"], "") == {"large": [EXTENSION, "kbench.large"], "decode": ["kbench.decode"]}
     assert choose([], "^(devices|stock_kernels)$") == {"sharing": [EXTENSION, "devices"], "kernels": ["stock_kernels"]}
+    assert choose(["tune_widths"], "") == {"tune_widths": [EXTENSION, "tuning.widths"]}
     assert choose([], "^memcheck$") == {"kernels": ["memcheck"]}
     assert list(choose([], "^kbench$")) == list(SUITES)
     with pytest.raises(ValueError, match="no part 'speed'; the parts are sharing, "):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import kcall
-from kbench import cli, contenders, cpu, inductor, limit, measure, report
+from kbench import cli, contenders, cpu, inductor, jobs, limit, measure, report
 from kbench.case import Buffers, Case, WrongResult
 from kbench.contenders import JAX, KCALL, KCALL_IN_JIT, KCALL_INTO, LIMIT, TORCH, Contender
 from kbench.cuda import Cuda
@@ -218,9 +218,9 @@ def test_an_op_that_is_wrong_only_under_jit_fails_the_run(kbench, monkeypatch):
 
 
 def test_the_suites_name_real_workloads_at_the_sizes_of_real_models():
-    jobs = {suite: cli._jobs(cli._parser().parse_args(["--suite", suite])) for suite in SUITES}
-    assert {size.columns for _, size in jobs["widths"]} == {768, 5120, 8192, 50257, 128256}
-    assert {size.rows for _, size in jobs["decode"]} == {1, 8, 32}
+    chosen = {suite: jobs.choose(cli._parser().parse_args(["--suite", suite])) for suite in SUITES}
+    assert {size.columns for _, size in chosen["widths"]} == {768, 5120, 8192, 50257, 128256}
+    assert {size.rows for _, size in chosen["decode"]} == {1, 8, 32}
 
 
 def test_only_picks_from_a_suite(kbench):

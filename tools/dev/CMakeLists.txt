@@ -21,3 +21,10 @@ if(KCALL_NEWEST_PYTHON)
     BUILD_ALWAYS ON
     INSTALL_COMMAND "")
 endif()
+
+if(KCALL_BUILD_COMPILER AND KCALL_BUILD_TESTS AND NOT CMAKE_CROSSCOMPILING)
+  add_executable(compile_with_configs compile_with_configs.cc)
+  target_link_libraries(compile_with_configs PRIVATE kcall_options kcall_compile)
+  set_target_properties(compile_with_configs PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test_bin)
+endif()

@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kit.machine import Machine
-from kit.plan import EXTENSION, KBENCH, Part, Plan
+from kit.plan import EXTENSION, KBENCH, TUNING, Part, Plan
 from kit.report import Report
 from kit.steps import Outcome, Runner, Status
 
@@ -24,7 +24,7 @@ ROOT = Path(__file__).resolve().parents[3]
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("run", description=__doc__)
     add = parser.add_argument
-    add("parts", nargs="*", metavar="PART", help="the parts to run (default: all)")
+    add("parts", nargs="*", metavar="PART", help="the parts to run (default: all but the tune_ ones)")
     add("--out", type=Path, default="report", metavar="FOLDER", help="where the report goes (default: %(default)s)")
     add("--only", default="", metavar="REGEX", help="the steps whose names or groups it matches, and what they need")
     add("--seconds", type=float, help="a limit for the whole run, in place of each part's own")
@@ -43,7 +43,7 @@ def _choose(plan: Plan, names: Sequence[str], only: str) -> list[Part]:
     parts = plan.parts()
     if unknown := set(names) - {part.name for part in parts}:
         raise ValueError(f"there is no part '{min(unknown)}'; the parts are {', '.join(part.name for part in parts)}")
-    named = [part for part in parts if not names or part.name in names]
+    named = [part for part in parts if part.name in names or not (names or part.only_if_named)]
     chosen = [replace(part, steps=[step for step in part.steps if is_chosen(step.name)]) for part in named]
     if is_chosen(EXTENSION) or any(step.after == EXTENSION for part in chosen for step in part.steps):
         first = next((index for index, part in enumerate(chosen) if part.steps), 0)
@@ -96,7 +96,7 @@ def main(scratch: Path) -> int:
     def record(name: str, outcome: Outcome) -> None:
         report.add(name, outcome)
         print(f"{outcome.status:10}{outcome.seconds:4.0f} s  {name}  {outcome.detail}".rstrip(), flush=True)
-        if name.startswith(KBENCH):
+        if name.startswith((KBENCH, TUNING)):
             print(outcome.output, end="", flush=True)
 
     runner = Runner(ROOT, scratch, machine.environment, record)

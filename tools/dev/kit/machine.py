@@ -20,7 +20,7 @@ class Machine:
         self.environment = os.environ | {
             "PATH": _join(os.environ.get("PATH"), f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin"),
             "LD_LIBRARY_PATH": _join(build / "lib", self._libraries, os.environ.get("LD_LIBRARY_PATH")),
-            "PYTHONPATH": _join(build / "python", os.environ.get("PYTHONPATH")),
+            "PYTHONPATH": _join(build / "python", build.parent / "tools/dev", os.environ.get("PYTHONPATH")),
             "PYTHONUNBUFFERED": "1",
             "KCALL_CACHE": "off",
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # The steps share the GPU.

@@ -12,7 +12,7 @@ from kit.machine import Machine
 from kit.steps import JUNIT, Step
 
 EXTENSION = "python_extension"
-KBENCH = "kbench"
+KBENCH, TUNING = "kbench", "tuning"
 _CHECKS = "tools/dev/kit/checks"
 
 
@@ -23,6 +23,7 @@ class Part:
     name: str
     seconds: float
     steps: Sequence[Step]
+    only_if_named: bool = False
 
 
 class Plan:
@@ -33,13 +34,14 @@ class Plan:
         self._rehearse = rehearse
 
     def parts(self) -> list[Part]:
-        """Each ends within 9 minutes, and all within 25."""
+        """Each ends within 9 minutes, and those that run by default within 25."""
         return [
             Part("sharing", 240, self._sharing()),
             Part("kernels", 330, self._kernels()),
             Part("large", 450, [self._kbench("large")]),
             Part("widths", 270, [self._kbench("widths")]),
             Part("decode", 210, [self._kbench("decode")]),
+            *[Part(f"tune_{suite}", 540, [self._tuning(suite)], True) for suite in ("large", "widths", "decode")],
         ]
 
     def extension(self) -> Step:
@@ -123,6 +125,14 @@ class Plan:
         if self._rehearse:
             command.append("--rehearse")
         return Step(name, command, after=EXTENSION, obstacle=self._cannot_run_python("jax"))
+
+    def _tuning(self, suite: str) -> Step:
+        command = [sys.executable, "-m", "tuning", "--device", "cuda", "--suite", suite]
+        if self._rehearse:
+            command.append("--rehearse")
+        compiler = self._root / "build/test_bin/compile_with_configs"
+        obstacle = self._cannot_run_python("jax") or self._machine.cannot_load(compiler)
+        return Step(f"{TUNING}.{suite}", command, after=EXTENSION, obstacle=obstacle)
 
     def _cannot_run_python(self, module: str) -> str | None:
         return self._machine.no_gpu or self._machine.lacks_program("ptxas") or self._machine.lacks_module(module)

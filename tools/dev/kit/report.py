@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from kit.plan import KBENCH, Part
+from kit.plan import KBENCH, TUNING, Part
 from kit.steps import Outcome
 
 _MOST_NOTES = 20
@@ -47,7 +47,7 @@ class Report:
 
     def _details(self, name: str) -> list[str]:
         outcome = self._outcomes.get(name)
-        if outcome and name.startswith(KBENCH) and outcome.output:
+        if outcome and name.startswith((KBENCH, TUNING)) and outcome.output:
             return ["", "```", outcome.output.rstrip(), "```"]
         if not outcome or not outcome.notes:
             return []
