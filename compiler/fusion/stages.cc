@@ -154,6 +154,8 @@ class StageFinder {
     bool is_reshaped = false;  // On its way to a product.
     // Whether it is made elementwise from a product's result.
     bool follows_product = false;
+    // How often it reads other elementwise stages, through elementwise ops.
+    int stage_reads = 0;
     Weight weight;
   };
   using Visited = absl::flat_hash_set<std::tuple<Value, Index, bool>>;
@@ -390,10 +392,35 @@ class StageFinder {
            });
   }
 
+  int StageReads(const Node& node) {
+    int reads = 0;
+    for (Value operand : node.operands) {
+      const Facts& facts = Of(*operand.node);
+      reads += facts.is_stage && IsElementwise(operand->op) ? 1
+               : facts.is_stage                             ? 0
+                                                            : facts.stage_reads;
+    }
+    return std::min(reads, tuning_.max_stage_loads);
+  }
+
+  // A concatenate cannot share a kernel with stages that have its operands'
+  // shape. If it would read many, as for a complex quotient, there is less to
+  // store if that kernel finishes the operands.
+  void FinishOperands(const Node& concatenate) {
+    if (StageReads(concatenate) <= 2 * std::ssize(concatenate.operands)) return;
+    for (Value operand : concatenate.operands) {
+      if (Of(*operand.node).stage_reads > 1) Cut(*operand.node);
+    }
+  }
+
   void Decide(const Node& node) {
+    if (node.op == Op::kConcatenate) FinishOperands(node);
     LimitOperands(node);
     Weigh(node);
     Facts& facts = Of(node);
+    if (IsElementwise(node.op) || node.op == Op::kReshape) {
+      facts.stage_reads = StageReads(node);
+    }
     facts.follows_product = FollowsProduct(node);
     const Weight& weight = facts.weight;
     if ((!Has(node.op, OpTrait::kView) && weight.cost > Budget(node)) ||

@@ -221,7 +221,7 @@ def gelu_and_slope(x):
 )
 def test_a_table_gives_the_bits_of_the_function(cpu_machine, function, dtype):
     x = np.tile(np.arange(2**16, dtype=np.uint16).view(dtype), (8, 1))
-    program = kcall.compile(jax.jit(function).lower(x).as_text(), targets=[cpu_machine.target])
+    program = kcall.compile(export.export(jax.jit(function))(x).mlir_module(), targets=[cpu_machine.target])
     assert program._workspace_size("cpu", [Type(x.dtype, x.shape)]) > 0, "there is no table"
     got, want = program(x).numpy(), run(cpu_machine, function, x, shape="b, n")
     assert_array_equal(np.isnan(got), np.isnan(want))
