@@ -183,7 +183,7 @@ llvm::Value* Emitter::EmitFloat(const Instruction& instruction) {
   }
   switch (instruction.opcode) {
     case Opcode::kAdd:
-      return b_.CreateFAdd(x[0], x[1]);
+      return FloatAdd(instruction, x[0], x[1]);
     case Opcode::kSub:
       return b_.CreateFSub(x[0], x[1]);
     case Opcode::kMul:
@@ -201,6 +201,11 @@ llvm::Value* Emitter::EmitFloat(const Instruction& instruction) {
       return b_.CreateIntrinsic(FloatIntrinsic(instruction), {x[0]->getType()},
                                 x);
   }
+}
+
+llvm::Value* Emitter::FloatAdd(const Instruction&, llvm::Value* a,
+                               llvm::Value* b) {
+  return b_.CreateFAdd(a, b);
 }
 
 llvm::Value* Emitter::FloatMinMax(bool is_max, llvm::Value* a, llvm::Value* b) {

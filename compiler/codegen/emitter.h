@@ -67,6 +67,8 @@ class Emitter {
   virtual llvm::Value* CallMath(Op function, const ValueList& operands) = 0;
   // Emits the opcodes that only some targets have.
   virtual llvm::Value* EmitSpecial(const kernel::Instruction& instruction) = 0;
+  virtual llvm::Value* FloatAdd(const kernel::Instruction& sum, llvm::Value* a,
+                                llvm::Value* b);
   virtual llvm::Value* FloatMinMax(bool is_max, llvm::Value* a, llvm::Value* b);
   virtual llvm::Value* WidenFloat(llvm::Value* value, DType from, DType to);
 

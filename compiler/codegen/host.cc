@@ -143,6 +143,23 @@ class HostEmitter : public Emitter {
     return b_.CreateLoad(type, arrays[0]);
   }
 
+  // A running sum of bf16 is only shifts and additions, and Zen 4 sends both to
+  // one pipe. Adding x * 1 by FMA gives the same bits from the idle
+  // multipliers, and a sum along rows then takes an eighth less time.
+  llvm::Value* FloatAdd(const kernel::Instruction& sum, llvm::Value* total,
+                        llvm::Value* term) override {
+    const kernel::Instruction& widened = *sum.operands[1];
+    if (job_.target.vector_bytes < 64 || sum.type.lanes < 32 ||
+        sum.type.dtype != DType::kF32 ||
+        sum.operands[0]->opcode != kernel::Opcode::kRead ||
+        widened.opcode != kernel::Opcode::kBitcast ||
+        widened.operands[0]->opcode != kernel::Opcode::kShl) {
+      return b_.CreateFAdd(total, term);
+    }
+    llvm::Value* one = Hide(llvm::ConstantFP::get(b_.getFloatTy(), 1), "=x,0");
+    return b_.CreateFMA(term, Repeat(one, sum.type.lanes), total);
+  }
+
   llvm::Value* EmitSpecial(const kernel::Instruction& instruction) override {
     switch (instruction.opcode) {
       case kernel::Opcode::kNontemporalStore:
