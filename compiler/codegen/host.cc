@@ -30,6 +30,10 @@ class HostEmitter : public Emitter {
     const std::string bits = std::to_string(8 * job_.target.vector_bytes);
     function->addFnAttr("prefer-vector-width", bits);
     function->addFnAttr("min-legal-vector-width", bits);
+    // LLVM would spill vectors to unaligned slots. One that straddles two pages
+    // makes a loop with non-temporal stores four times slower.
+    function->addFnAttr(llvm::Attribute::getWithStackAlignment(
+        b_.getContext(), llvm::Align(job_.target.vector_bytes)));
     if (kernel_->is_fallback) {
       function->addFnAttr(llvm::Attribute::OptimizeForSize);
     }

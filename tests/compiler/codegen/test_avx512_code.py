@@ -1,4 +1,4 @@
-"""Reads the machine code of masked accesses for AVX-512, so that a processor without it finds LLVM's faults too."""
+"""Reads the machine code for AVX-512, so that a processor without it finds LLVM's faults too."""
 
 import re
 import subprocess
@@ -36,7 +36,15 @@ def test_a_last_narrowed_element_is_stored_under_a_mask(disassemble, source, res
 @pytest.mark.parametrize(("dtype", "columns"), [("int8", 3), ("int8", 5), ("int8", 7), ("int16", 3)])
 def test_llvm_is_not_left_to_pad_a_narrow_mask(disassemble, dtype, columns):
     """It would do so with a move between masks, which it drops if the mask is saved across a call."""
-    rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape(f"b, 400, {columns}"), dtype)
+    rows = jax.ShapeDtypeStruct([5, columns], dtype)  # With more rows, a vector would hold several.
     code = disassemble(lambda x, bias: x + bias, rows, jax.ShapeDtypeStruct([columns], dtype))
     assert "{%k" in code
     assert not re.findall(r"kmov[bw]\s+%k\d, %k\d|kshift.*", code)
+
+
+def test_vectors_are_spilled_to_aligned_slots(disassemble):
+    """A slot that straddled two pages made this kernel four times slower, for one stack position in twenty."""
+    code = disassemble(lambda x: jax.nn.gelu(x, approximate=False), jax.ShapeDtypeStruct([4096, 1024], "float32"))
+    spills = re.findall(r"(\w+)\s+%zmm\d+, \S*\(%rsp\)", code)
+    assert spills
+    assert set(spills) <= {"vmovaps", "vmovdqa64"}
