@@ -157,7 +157,7 @@ struct CpuTuning {
   int64_t cached_bytes = 12 << 20;
 
   // Each member of a tuple has a copy of the fusion's code.
-  int max_tuple_cost = 2048;
+  int max_tuple_cost = 3200;
 
   // A kernel that moves fewer bytes finds them in the caches.
   int64_t prefetch_from_bytes = 4 << 20;

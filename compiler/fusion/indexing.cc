@@ -83,6 +83,15 @@ IndexMap MapPad(const Node& node, const Index& index) {
   return map;
 }
 
+// Whether it is a gather that takes one element for each element of its
+// indices.
+bool IsLookup(const Node& node) {
+  if (node.op != Op::kGather) return false;
+  const auto& attrs = node.get<WindowIndexAttrs>();
+  return attrs.window_axes.empty() &&
+         attrs.index_vector_axis == node.operands[1].rank();
+}
+
 }  // namespace
 
 void MapDilatedAxis(const Expr& position, const Expr& dilation,
@@ -97,6 +106,7 @@ std::optional<IndexMap> MapToOperand(const Node& node, int operand,
   if (IsElementwise(node.op) ||
       (node.op == Op::kDot && operand == 2 && DotForm(node).has_start()))
     return IndexMap{index};
+  if (operand == 1 && IsLookup(node)) return IndexMap{index};
   if (Has(node.op, OpTrait::kView)) return IndexMap{MapView(node, index)};
   if (node.op == Op::kConcatenate) return MapConcatenate(node, operand, index);
   if (node.op == Op::kPad) {

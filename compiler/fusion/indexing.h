@@ -16,8 +16,9 @@ struct IndexMap {
   std::vector<Expr> margins;
 };
 
-// For an elementwise op, a view, a pad, a concatenate or a dot's start. Other
-// ops have no map: what they read depends on data, or on a loop of their own.
+// For an elementwise op, a view, a pad, a concatenate, a dot's start or the
+// keys of a lookup. Other operands have no map: what is read of them depends on
+// data, or on a loop of the op's own.
 std::optional<IndexMap> MapToOperand(const Node& node, int operand,
                                      const Index& index);
 

@@ -18,15 +18,43 @@ bool IsUniform(Value value) {
   return value->op == Op::kBroadcast && value->operands[0].rank() == 0;
 }
 
+bool TakesFewElements(const Node& node) {
+  return (node.op == Op::kSlice || node.op == Op::kDynamicSlice ||
+          node.op == Op::kGather) &&
+         IsNonNegative(node.operands[0].type().elements() -
+                       4 * node.type().elements());
+}
+
+// For each node, whether many of its elements are needed. If few are, fusion
+// computes only those, which may be less work than filling a table.
+std::vector<bool> FindMuchUsed(const Graph& graph) {
+  std::vector<bool> much_used(graph.nodes.size());
+  for (Value result : graph.results) much_used[result->id] = true;
+  for (auto it = graph.nodes.rbegin(); it != graph.nodes.rend(); ++it) {
+    const Node& node = **it;
+    const bool passes_on =
+        IsElementwise(node.op) || Has(node.op, OpTrait::kView);
+    if (passes_on && !much_used[node.id]) continue;
+    for (int i = TakesFewElements(node) ? 1 : 0; i < node.operands.size();
+         ++i) {
+      much_used[node.operands[i]->id] = true;
+    }
+  }
+  return much_used;
+}
+
 // Finds the elementwise ops that are functions of one narrow value, their key.
 class Tabulator {
  public:
   Tabulator(const Graph& graph, const Tuning& tuning)
       : tuning_(tuning), keys_(graph.nodes.size()) {
     for (const auto& node : graph.nodes) FindKey(*node);
+    const std::vector<bool> much_used = FindMuchUsed(graph);
     for (const auto& node : graph.nodes) {
       for (Value operand : node->operands) {
-        if (KeyOf(*operand.node) != keys_[node->id]) NoteResult(operand);
+        if (much_used[operand->id] && KeyOf(*operand.node) != keys_[node->id]) {
+          NoteResult(operand);
+        }
       }
     }
     for (Value result : graph.results) NoteResult(result);

@@ -103,6 +103,21 @@ bool WantsPairs(const Problem& problem, const CpuRowsConfig& config) {
   return paired > 0 && paired * std::max(fusion.sweeps() - 1, 1) >= permuted;
 }
 
+// Whether rows of `length` tuples keep most lanes busy.
+bool FillsVectors(const Problem& problem, int size, const Expr& length,
+                  int lanes) {
+  const int64_t tuples = problem.Guess(length);
+  if (2 * tuples <= lanes) return false;
+  const bool could_be_one_tuple =
+      length.is_constant() && tuples * size <= kLargestTuple &&
+      length * size != problem.fusion.domain.elements;
+  if (!could_be_one_tuple) return true;
+  // Each piece is computed for the whole vector, and without mask registers a
+  // partial vector is slow to store.
+  return 2 * tuples > lanes * PiecesInRow(problem.fusion, size, length) &&
+         (problem.target.has_mask_registers || tuples % lanes == 0);
+}
+
 }  // namespace
 
 int ChooseCpuLanes(const Problem& problem, int cost, const Expr& length) {
@@ -170,19 +185,19 @@ std::optional<CpuTuplesConfig> ChooseCpuTuples(const Problem& problem) {
   const Fusion& fusion = problem.fusion;
   const CpuTuning& tuning = problem.tuning.cpu;
   const int lanes = LanesInRegister(problem.target, problem.element_bytes());
-  const auto fills_vectors = [&](const std::optional<Expr>& length) {
-    return length && 2 * problem.Guess(*length) > lanes;
+  const auto fills_vectors = [&](int size, const std::optional<Expr>& length) {
+    return length && FillsVectors(problem, size, *length, lanes);
   };
   if (fusion.domain.is_flat() &&
-      (fills_vectors(FindPlainRowLength(fusion)) ||
-       fills_vectors(PlainTupleRow(fusion, 1, lanes)))) {
+      (fills_vectors(1, FindPlainRowLength(fusion)) ||
+       fills_vectors(1, PlainTupleRow(fusion, 1, lanes)))) {
     return std::nullopt;
   }
   for (int size = 2;
        size <= kLargestTuple && size * fusion.cost() <= tuning.max_tuple_cost;
        ++size) {
     if (IsMadeOfTuples(fusion, size) &&
-        fills_vectors(PlainTupleRow(fusion, size, lanes))) {
+        fills_vectors(size, PlainTupleRow(fusion, size, lanes))) {
       const int64_t vectors = tuning.block_elements / (size * lanes);
       return CpuTuplesConfig{size, lanes,
                              static_cast<int>(std::max<int64_t>(vectors, 1))};

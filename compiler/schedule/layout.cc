@@ -11,11 +11,6 @@
 namespace kcall {
 namespace {
 
-bool DependsOn(const Expr& e, const Expr& variable) {
-  return Mentions(e,
-                  [&](const Atom& atom) { return &atom == variable.AsAtom(); });
-}
-
 // If `position` is some start plus column / n, where n is small, returns n. A
 // vector of columns then loads a shorter vector: see permuted_read.h.
 std::optional<int> ShortRepeat(const Expr& position, const Expr& column) {
@@ -98,6 +93,11 @@ bool NeverMeet(const Node& node, int axis, int rank) {
 }
 
 }  // namespace
+
+bool DependsOn(const Expr& e, const Expr& variable) {
+  return Mentions(e,
+                  [&](const Atom& atom) { return &atom == variable.AsAtom(); });
+}
 
 bool DividesBy(const Expr& e, const Expr& variable) {
   for (const Term& term : e.terms()) {

@@ -12,6 +12,8 @@
 
 namespace kcall {
 
+bool DependsOn(const Expr& e, const Expr& variable);
+
 // Whether `variable` is inside a division, a remainder, a minimum or a maximum.
 bool DividesBy(const Expr& e, const Expr& variable);
 

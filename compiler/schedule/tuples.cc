@@ -4,6 +4,7 @@
 #include <numeric>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "compiler/fusion/sum_order.h"
 #include "compiler/schedule/layout.h"
 
@@ -60,6 +61,21 @@ std::optional<Expr> PlainTupleRow(const Fusion& fusion, int size, int lanes) {
     return lanes;
   }
   return std::nullopt;
+}
+
+int PiecesInRow(const Fusion& fusion, int size, const Expr& length) {
+  const Expr rows = FloorDiv(fusion.domain.elements, size * length);
+  const Expr column = Expr::Variable(1, length);
+  const Expr element = (Expr::Variable(0, rows) * length + column) * size;
+  absl::flat_hash_set<Expr> margins;
+  for (const Stage& stage : fusion.stages) {
+    for (const Expr& seam : stage.seams) {
+      const Expr margin = AtPosition(seam, element);
+      if (!stage.per_line && DependsOn(margin, column)) margins.insert(margin);
+    }
+  }
+  // Two pieces that meet each have a margin there.
+  return static_cast<int>(margins.size()) / 2 + 1;
 }
 
 }  // namespace kcall

@@ -22,6 +22,9 @@ bool IsMadeOfTuples(const Fusion& fusion, int size);
 // the shapes do not show such rows, ones of a single vector are tried.
 std::optional<Expr> PlainTupleRow(const Fusion& fusion, int size, int lanes);
 
+// Into how many pieces concatenates and pads cut a row of `length` tuples.
+int PiecesInRow(const Fusion& fusion, int size, const Expr& length);
+
 }  // namespace kcall
 
 #endif  // KCALL_COMPILER_SCHEDULE_TUPLES_H_

@@ -31,7 +31,8 @@ Regs Rearrange(const Regs& vectors, absl::FunctionRef<int(int)> source) {
 Regs Transpose(const Regs& vectors, int rows) {
   const int columns =
       static_cast<int>(vectors.size()) * vectors[0].lanes() / rows;
-  return Rearrange(vectors, [&](int i) { return i % rows * columns + i / rows; });
+  return Rearrange(vectors,
+                   [&](int i) { return i % rows * columns + i / rows; });
 }
 
 // Transposing n vectors at once takes n - 1 permutes of two registers for each.
@@ -65,17 +66,27 @@ Reg Shortcut(Reg vector) {
       source = source->operands[from / lanes];
       lane = from % lanes;
     }
-    const int number = std::ranges::find(sources, source, &Reg::instruction) -
-                       sources.begin();
+    const int number =
+        std::ranges::find(sources, source, &Reg::instruction) - sources.begin();
     if (number == kMostSources) return vector;
-    if (number == sources.size()) sources.emplace_back(&vector.builder(), source);
+    if (number == sources.size())
+      sources.emplace_back(&vector.builder(), source);
     permutation.push_back(number * lanes + lane);
   }
   return kernel::Permute(std::move(sources), std::move(permutation));
 }
 
+// LLVM keeps bools in masks, which it would widen and narrow for each permute.
+Regs AsBytes(Regs (*rearrange)(Regs), Regs bools) {
+  for (Reg& reg : bools) reg = Convert(reg, DType::kU8);
+  Regs results = rearrange(std::move(bools));
+  for (Reg& reg : results) reg = reg != 0;
+  return results;
+}
+
 // From a block of memory to a vector for each member.
 Regs Part(Regs block) {
+  if (block[0].dtype() == DType::kBool) return AsBytes(Part, block);
   if (IsBF16Pair(block)) {
     const Reg words = Bitcast(Concatenate(block), DType::kU32);
     return {Bitcast(Convert(words, DType::kU16), DType::kBF16),
@@ -88,6 +99,7 @@ Regs Part(Regs block) {
 }
 
 Regs Join(Regs members) {
+  if (members[0].dtype() == DType::kBool) return AsBytes(Join, members);
   const int size = static_cast<int>(members.size());
   const int lanes = members[0].lanes();
   if (IsBF16Pair(members)) {
@@ -98,7 +110,8 @@ Regs Join(Regs members) {
   }
   const int rounds = RoundsToTranspose(members);
   if (rounds == 0) return Transpose(members, size);
-  for (int i = 0; i < rounds; ++i) members = Transpose(members, size * lanes / 2);
+  for (int i = 0; i < rounds; ++i)
+    members = Transpose(members, size * lanes / 2);
   return members;
 }
 

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 
 from kcall._program import Program, compile
-from kcall.jax import _platforms, _unsupported
+from kcall.jax import _platforms, _special_functions, _unsupported
 from kcall.jax._equations import walk
 from kcall.jax._internals import export_body, is_static, lower_body
 
@@ -32,7 +32,9 @@ def stablehlo(
         if is_static(traced.jaxpr.in_avals):
             return str(lower_body(traced, rules).as_text(debug_info=locations))
         # Only an export spells out how symbolic sizes follow from the operands.
-        checks = [jax.export.DisabledSafetyCheck.custom_call(name) for name in _custom_calls(traced.jaxpr)]
+        calls = [*_custom_calls(traced.jaxpr), *_special_functions.CALL_TARGETS]
+        checks = [jax.export.DisabledSafetyCheck.custom_call(name) for name in calls]
+        rules += _special_functions.LOWERING_RULES
         return str(export_body(jitted, rules, checks)(*args, **kwargs).mlir_module())
 
 
