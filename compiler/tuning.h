@@ -35,6 +35,8 @@ struct FusionTuning {
   int shared_budget = 12;    // with several users,
   int repeated_budget = 16;  // if each of its elements is used many times,
   int single_budget = 128;   // and otherwise.
+  // A scalar has `single_budget`, which saves a launch, up to this many users.
+  int max_scalar_users = 16;
   // A value that is the same along a row is hoisted out of the row's loop, so
   // its cost is divided by this.
   int hoisted_share = 8;
@@ -63,15 +65,25 @@ struct FusionTuning {
   int max_siblings = 4;
   int max_path_search = 256;
 
-  // Unrelated kernels share a launch only if both are this small, so that
+  // On a CPU, unrelated kernels become one only if both are this small, so that
   // launching is much of their time.
   int64_t small_kernel_elements = 1 << 21;
   int small_kernel_cost = 64;
+
+  // A scalar that is made from the totals of more kernels than this joins none
+  // of them on a GPU. They can then share a launch, and run side by side.
+  int max_joined_totals = 4;
+
+  // A reduction of the totals of rows this long is never split. One block does
+  // it in far less time than the whole machine took over the rows.
+  int64_t long_row_before_totals = 512;
 
   // When a reduce has axes that are not adjacent, a run of them is reduced
   // first if it is this long, which leaves that many times less to write and
   // read.
   int64_t long_axis_run = 16;
+  // The longest run goes first, but from this length on all leave little.
+  int64_t ample_axis_run = 128;
 
   // A reduce_window whose windows are larger, and do not overlap, is a reduce.
   int64_t longest_plain_window = 63;
@@ -508,6 +520,26 @@ struct LookupTuning {
   int64_t uses_per_entry = 8;
 };
 
+// For plan/share_launches.h.
+struct SharingTuning {
+  // A GPU moves this much in about the time of a launch. So such a kernel gains
+  // by sharing one, even with a kernel whose registers lower its occupancy.
+  int64_t small_bytes = 8 << 20;
+  // Beyond this, the launch is a few percent of a kernel's time.
+  int64_t most_bytes = 256 << 20;
+  // A costlier kernel may need more registers than a larger block leaves it.
+  int most_cost = 256;
+  // A block of this many threads leaves each 128 registers.
+  int widest_block = 512;
+
+  // Limits on the distinct kernels of one launch. ptxas takes more than linear
+  // time in their instructions, and each block has all their shared memory.
+  int most_instructions = 16384;
+  int64_t most_shared_bytes = 16 * 1024;
+  // The workspace that kernels may hold while they wait for others.
+  int64_t most_held_bytes = 64 << 20;
+};
+
 struct Tuning {
   Guesses guess;
   FusionTuning fusion;
@@ -520,6 +552,7 @@ struct Tuning {
   ProductTuning product;
   ChainTuning chain;
   LookupTuning lookup;
+  SharingTuning sharing;
 
   // Tests raise this, so that tiny tensors are split and scheduled as huge ones
   // are. It also shortens the blocks of sums, which changes their bits.

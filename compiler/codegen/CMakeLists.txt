@@ -10,6 +10,7 @@ kcall_library(kcall_codegen
     digest.cc
     emitter.cc
     gpu_emitter.cc
+    gpu_parts.cc
     host.cc
     libdevice.cc
     nvptx.cc

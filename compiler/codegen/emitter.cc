@@ -74,12 +74,17 @@ Emitter::Emitter(const Job& job, llvm::Module& module)
 
 void Emitter::EmitKernels() {
   for (const kernel::Kernel& kernel : job_.kernels) {
-    kernel_ = &kernel;
-    values_.assign(kernel.instruction_count, nullptr);
-    sizes_.clear();
+    if (!kernel.is_launched) continue;
+    SetKernel(kernel);
     EmitFunction();
     b_.CreateRetVoid();
   }
+}
+
+void Emitter::SetKernel(const kernel::Kernel& kernel) {
+  kernel_ = &kernel;
+  values_.assign(kernel.instruction_count, nullptr);
+  sizes_.clear();
 }
 
 llvm::Function* Emitter::BeginFunction(llvm::ArrayRef<llvm::Type*> parameters) {
@@ -89,13 +94,17 @@ llvm::Function* Emitter::BeginFunction(llvm::ArrayRef<llvm::Type*> parameters) {
   function->setDoesNotThrow();
   b_.SetInsertPoint(
       llvm::BasicBlock::Create(b_.getContext(), "entry", function));
+  BindLocalMemories();
+  return function;
+}
+
+void Emitter::BindLocalMemories() {
   for (const Memory* memory : Memories(Memory::Space::kLocal)) {
     llvm::AllocaInst* array = Allocate(
         llvm::ArrayType::get(StoredType({memory->dtype}), memory->elements));
     array->setAlignment(llvm::Align(kMemoryAlignment));
     bases_[memory] = array;
   }
-  return function;
 }
 
 std::vector<const Memory*> Emitter::Memories(Memory::Space space) const {

@@ -74,6 +74,9 @@ class Emitter {
 
   // Starts kernel_'s function, with its local memories.
   llvm::Function* BeginFunction(llvm::ArrayRef<llvm::Type*> parameters);
+  // Sets kernel_, and forgets the values and the sizes of the one before.
+  void SetKernel(const kernel::Kernel& kernel);
+  void BindLocalMemories();
   void EmitBody() { EmitBlock(kernel_->body); }
   std::vector<const kernel::Memory*> Memories(kernel::Memory::Space) const;
 

@@ -29,10 +29,11 @@ void GpuEmitter::EmitFunction() {
   }
   BindSharedMemories();
   block_id_ = BlockId();
-  EmitBody();
+  kernel_->parts.empty() ? EmitBody() : EmitParts();
 }
 
 void GpuEmitter::BindSharedMemories() {
+  const llvm::StringRef function = b_.GetInsertBlock()->getParent()->getName();
   for (const Memory* memory : Memories(Memory::Space::kShared)) {
     llvm::Type* type =
         llvm::ArrayType::get(StoredType({memory->dtype}), memory->elements);
@@ -40,8 +41,8 @@ void GpuEmitter::BindSharedMemories() {
     // named as Clang would name it: "kernel.variable".
     auto* array = new llvm::GlobalVariable(
         module_, type, /*isConstant=*/false, llvm::GlobalValue::InternalLinkage,
-        llvm::UndefValue::get(type), kernel_->name + "." + memory->name,
-        nullptr, llvm::GlobalValue::NotThreadLocal, kSharedSpace);
+        llvm::UndefValue::get(type), function + "." + memory->name, nullptr,
+        llvm::GlobalValue::NotThreadLocal, kSharedSpace);
     array->setAlignment(llvm::Align(kMemoryAlignment));
     bases_[memory] = array;
   }

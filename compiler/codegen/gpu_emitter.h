@@ -40,6 +40,10 @@ class GpuEmitter : public Emitter {
   llvm::Value* CallMath(Op function, const ValueList& operands) final;
 
   llvm::SmallVector<Access> Pieces(const Access& access);
+
+  // In gpu_parts.cc.
+  class PartFinder;
+  void EmitParts();
 };
 
 }  // namespace kcall::codegen

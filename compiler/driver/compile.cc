@@ -22,6 +22,7 @@
 #include "compiler/passes/canonicalize.h"
 #include "compiler/passes/pack_nibbles.h"
 #include "compiler/plan/planner.h"
+#include "compiler/plan/share_launches.h"
 #include "compiler/plan/signature.h"
 #include "compiler/schedule/check.h"
 #include "compiler/schedule/choose.h"
@@ -92,9 +93,12 @@ class Pipeline {
     graph = UseLookupTables(std::move(graph), target, tuning);
 
     // Fuse the rest into as few kernels as will pay.
-    const FusedGraph fused = Fuse(graph, target, tuning);
-    options_.dump(target.name + ".fusions.txt",
-                  [&] { return ToString(fused); });
+    FusedGraph fused = Fuse(graph, target, tuning);
+    const auto dump_fusions = [&] {
+      options_.dump(target.name + ".fusions.txt",
+                    [&] { return ToString(fused); });
+    };
+    dump_fusions();
 
     // Choose configs for each fusion, and emit a kernel for each config.
     KernelSet set(module_.name, target,
@@ -106,6 +110,12 @@ class Pipeline {
       KCALL_ASSIGN_OR_RETURN(const std::vector<Config> configs,
                              ChooseConfigs(*fusion, target));
       KCALL_ASSIGN_OR_RETURN(launches[fusion], set.Add(*fusion, configs));
+    }
+
+    // Let independent kernels share a launch, which reorders the fusions.
+    if (target.is_gpu()) {
+      ShareLaunches(fused, module_.donations, target, tuning, set, launches);
+      dump_fusions();
     }
     kernels = std::move(set).Finish();
 
@@ -130,7 +140,9 @@ class Pipeline {
     if (kernels.empty()) return absl::OkStatus();
     options_.dump(target.name + ".kernels.txt", [&] {
       std::string text;
-      for (const auto& kernel : kernels) text += ToString(kernel) + "\n";
+      for (size_t i = 0; i < kernels.size(); ++i) {
+        absl::StrAppend(&text, "#", i, " ", ToString(kernels[i]), "\n");
+      }
       return text;
     });
     KCALL_ASSIGN_OR_RETURN(

@@ -10,6 +10,7 @@ kcall_library(kcall_emit
     gpu_loop.cc
     gpu_product.cc
     gpu_transpose.cc
+    join.cc
     merge.cc
     parts/cpu_matrix.cc
     parts/cpu_memory.cc

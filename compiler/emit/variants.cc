@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "compiler/emit/join.h"
 #include "support/status.h"
 
 namespace kcall {
@@ -33,16 +34,20 @@ absl::Status CheckFits(const Fusion& fusion, const kernel::Kernel& kernel,
         Unimplemented("the kernel of this ", Name(node.op), " needs ", count,
                       " ", what, ", and ", target.name, " allows ", limit));
   };
-  // In OpenCL a buffer is a handle and an offset.
-  const int per_buffer = target.family == Target::Family::kSpirv ? 2 : 1;
   const size_t buffers = fusion.inputs.size() + fusion.outputs.size();
-  KCALL_RETURN_IF_ERROR(check(per_buffer * buffers + kernel.size_count,
-                              target.max_parameters, "parameters"));
+  KCALL_RETURN_IF_ERROR(
+      check(ParameterCount(buffers, kernel.size_count, target),
+            target.max_parameters, "parameters"));
   return check(kernel::SharedBytes(kernel), target.max_shared_bytes,
                "bytes of shared memory");
 }
 
 }  // namespace
+
+int64_t ParameterCount(int64_t buffers, int64_t sizes, const Target& target) {
+  // In OpenCL a buffer is a handle and an offset.
+  return (target.family == Target::Family::kSpirv ? 2 : 1) * buffers + sizes;
+}
 
 KernelSet::KernelSet(absl::string_view program, const Target& target,
                      const EmitOptions& options)
@@ -50,8 +55,10 @@ KernelSet::KernelSet(absl::string_view program, const Target& target,
 
 absl::StatusOr<EmittedLaunch> KernelSet::Add(
     const Fusion& fusion, const std::vector<Config>& configs) {
-  const std::string name = absl::StrCat(prefix_, "_", launches_++);
-  EmittedLaunch launch;
+  const std::string name = NextName();
+  EmittedLaunch launch{fusion.inputs};
+  launch.buffers.insert(launch.buffers.end(), fusion.outputs.begin(),
+                        fusion.outputs.end());
   std::vector<kernel::Kernel> kernels;
   for (const Config& config : configs) {
     const std::string suffix = kernels.empty() ? ""
@@ -67,7 +74,8 @@ absl::StatusOr<EmittedLaunch> KernelSet::Add(
     }
     const kernel::Kernel& kernel =
         kernels.emplace_back(std::move(emitted.kernel));
-    launch.variants.push_back({.config = config,
+    launch.variants.push_back({.schedule = ToString(config),
+                               .instructions = kernel.instruction_count,
                                .blocks = emitted.blocks,
                                .threads = kernel.threads,
                                .cluster_blocks = kernel.cluster_blocks,
@@ -82,20 +90,45 @@ absl::StatusOr<EmittedLaunch> KernelSet::Add(
   for (int i = 0; i < kernels.size(); ++i) {
     kernels[i].size_count = static_cast<int>(launch.sizes.size());
     KCALL_RETURN_IF_ERROR(CheckFits(fusion, kernels[i], target_));
-    launch.variants[i].entry = Intern(std::move(kernels[i]));
+    Intern(std::move(kernels[i]), launch.variants[i]);
   }
   return launch;
 }
 
-// Gives the name to launch the kernel by. That is an earlier kernel's if the
-// code is the same, as it is for the layers of a model.
-std::string KernelSet::Intern(kernel::Kernel kernel) {
-  const auto recent = absl::MakeSpan(kernels_).last(
-      std::min(kernels_.size(), kKernelsCompared));
-  for (const kernel::Kernel& other : recent) {
-    if (SameCode(kernel, other)) return other.name;
+EmittedLaunch KernelSet::Join(absl::Span<const EmittedLaunch> parts) {
+  JoinedLaunch joined = JoinLaunches(parts, NextName());
+  for (int i = 0; i < joined.kernels.size(); ++i) {
+    Intern(std::move(joined.kernels[i]), joined.launch.variants[i]);
   }
-  return kernels_.emplace_back(std::move(kernel)).name;
+  for (const EmittedLaunch& part : parts) {
+    for (const EmittedVariant& variant : part.variants) --uses_[variant.kernel];
+  }
+  return std::move(joined.launch);
+}
+
+std::vector<kernel::Kernel> KernelSet::Finish() && {
+  for (int i = 0; i < kernels_.size(); ++i) {
+    kernels_[i].is_launched = uses_[i] > 0;
+  }
+  return std::move(kernels_);
+}
+
+std::string KernelSet::NextName() {
+  return absl::StrCat(prefix_, "_", launches_++);
+}
+
+// Gives the variant its kernel. That is an earlier one if the code is the same,
+// as it is for the layers of a model.
+void KernelSet::Intern(kernel::Kernel kernel, EmittedVariant& variant) {
+  size_t i = kernels_.size() - std::min(kernels_.size(), kKernelsCompared);
+  while (i < kernels_.size() && !SameCode(kernel, kernels_[i])) ++i;
+  if (i == kernels_.size()) {
+    kernels_.push_back(std::move(kernel));
+    uses_.push_back(0);
+  }
+  ++uses_[i];
+  variant.kernel = static_cast<int>(i);
+  variant.entry = kernels_[i].name;
 }
 
 }  // namespace kcall

@@ -9,14 +9,17 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "absl/types/span.h"
 #include "compiler/emit/emit.h"
 
 namespace kcall {
 
 // What the plan needs to know about one variant.
 struct EmittedVariant {
-  Config config;
-  std::string entry;  // The kernel's name.
+  std::string schedule;  // Its config, as text.
+  std::string entry;     // The kernel's name,
+  int kernel;            // and its position in the set.
+  int instructions;
   Expr blocks;
   int threads;
   int cluster_blocks;
@@ -31,9 +34,14 @@ struct EmittedVariant {
 };
 
 struct EmittedLaunch {
-  std::vector<Expr> sizes;  // The arguments that all its variants take.
+  // The arguments that all its variants take.
+  Values buffers;
+  std::vector<Expr> sizes;
   std::vector<EmittedVariant> variants;
 };
+
+// How many parameters a GPU's kernel has.
+int64_t ParameterCount(int64_t buffers, int64_t sizes, const Target& target);
 
 class KernelSet {
  public:
@@ -45,16 +53,24 @@ class KernelSet {
   absl::StatusOr<EmittedLaunch> Add(const Fusion& fusion,
                                     const std::vector<Config>& configs);
 
-  std::vector<kernel::Kernel> Finish() && { return std::move(kernels_); }
+  // Replaces several launches with one, whose blocks are divided between them.
+  // They all run their variants of the first tier (join.h) whose guards all
+  // hold. The caller sees to it that their clusters have one size in each tier,
+  // and to the limits on parameters and shared memory.
+  EmittedLaunch Join(absl::Span<const EmittedLaunch> parts);
+
+  std::vector<kernel::Kernel> Finish() &&;
 
  private:
-  std::string Intern(kernel::Kernel kernel);
+  std::string NextName();
+  void Intern(kernel::Kernel kernel, EmittedVariant& variant);
 
   const std::string prefix_;
   const Target& target_;
   const EmitOptions options_;
   int launches_ = 0;
   std::vector<kernel::Kernel> kernels_;
+  std::vector<int> uses_;  // For each kernel, the variants that launch it.
 };
 
 }  // namespace kcall

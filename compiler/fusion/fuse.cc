@@ -31,7 +31,7 @@ class Fuser {
       JoinProducers(id);
       JoinSiblings(id);
     }
-    JoinSmallKernels();
+    if (!target_.is_gpu()) JoinSmallKernels();
     return Finish();
   }
 
@@ -44,6 +44,7 @@ class Fuser {
     std::set<int> consumers;
     int rank = 0;  // Above that of every producer.
     std::string note;
+    bool follows_many_totals = false;  // Its own stage does.
   };
 
   int Find(int id) {
@@ -143,9 +144,29 @@ class Fuser {
     return absl::OkStatus();
   }
 
+  // A norm over many tensors is a scalar made from all their totals. If it
+  // joined their kernels, one block would reduce them in turn.
+  void LeaveOutManyTotals(const Stage& stage, std::vector<int>& producers) {
+    if (!target_.is_gpu() || Product(stage.dims) != 1) return;
+    Vertex& vertex = vertices_.back();
+    absl::flat_hash_set<int> reductions;
+    for (int id : producers) {
+      if (vertices_[Find(id)].group.domain.space) reductions.insert(Find(id));
+      vertex.follows_many_totals |= vertices_[id].follows_many_totals;
+    }
+    vertex.follows_many_totals |=
+        reductions.size() > tuning_.fusion.max_joined_totals;
+    if (!vertex.follows_many_totals || reductions.empty()) return;
+    std::erase_if(producers,
+                  [&](int id) { return reductions.contains(Find(id)); });
+    vertex.note = absl::StrCat(Name(stage.node->op),
+                               " is apart from its reductions: they are many");
+  }
+
   void JoinProducers(int id) {
-    // Joining a late producer can clear the way to an early one.
     std::vector<int> producers = Producers(stages_[id]);
+    LeaveOutManyTotals(stages_[id], producers);
+    // Joining a late producer can clear the way to an early one.
     std::ranges::sort(producers, std::greater(), [&](int other) {
       return std::pair(vertices_[Find(other)].rank, other);
     });
@@ -180,6 +201,7 @@ class Fuser {
                tuning_.fusion.small_kernel_elements;
   }
 
+  // A CPU has no shared launches, so unrelated kernels of one shape become one.
   void JoinSmallKernels() {
     absl::flat_hash_map<std::pair<Expr, Expr>, int> latest;
     for (int id = 0; id < vertices_.size(); ++id) {

@@ -127,6 +127,7 @@ std::string ToString(const Fusion& fusion) {
     absl::StrAppend(&text, ", with ", domain.chunking->space.ToString(),
                     " in chunks of ", domain.chunking->chunk.ToString());
   }
+  if (fusion.shares_launch) text += ", in the same launch";
   if (!fusion.note.empty()) absl::StrAppend(&text, "  // ", fusion.note);
   for (const Stage& stage : fusion.stages) {
     absl::StrAppend(&text, "\n  sweep ", stage.sweep, ": %", stage.node->id,

@@ -60,6 +60,8 @@ struct Fusion {
   Values outputs;    // What they compute that is needed elsewhere.
   std::string note;  // Why it did not join the kernel that feeds it.
   std::vector<FusedGraph> regions;  // The bodies of a loop or a branch.
+  // Whether it runs in one launch with the fusion before it, in any order.
+  bool shares_launch = false;
 
   bool Has(Stage::Kind kind) const;
   bool runs_alone() const { return stages[0].runs_alone(); }

@@ -21,10 +21,11 @@ absl::Status CheckColumnPartials(const Space& rows, const Space& columns,
   if (rows != Space{columns.outer * columns.length, columns.inner}) {
     return Refuse("they reduce along different axes");
   }
+  // If a symbolic length turns out longer, the sums are kept in memory.
   if (target.is_gpu() &&
-      !IsNonNegative(tuning.gpu.max_fused_columns * target.max_cluster_blocks -
-                     rows.length)) {
-    return Refuse("the rows may be too long to carry column sums");
+      Estimate(rows.length, tuning.guess.size) >
+          tuning.gpu.max_fused_columns * target.max_cluster_blocks) {
+    return Refuse("the rows are too long to carry column sums");
   }
   return absl::OkStatus();
 }
@@ -161,6 +162,17 @@ absl::Status CheckRead(const Member& reader, const Read& read,
                : Refuse("it reads elements that other threads compute");
 }
 
+// A kernel of one element holds next to nothing of each input, so it may have
+// most of the parameters that CUDA allows.
+FusionTuning LimitsFor(const Domain& domain, const Target& target,
+                       FusionTuning limits) {
+  if (domain.elements == 1 && target.family == Target::Family::kCuda) {
+    limits.max_inputs = target.max_parameters * 3 / 4;
+    limits.max_inputs_and_results = limits.max_inputs;
+  }
+  return limits;
+}
+
 // Checks the reads between the two parts, and gives each member its sweep.
 absl::Status Connect(Group& group,
                      const absl::flat_hash_set<const Stage*>& first_part,
@@ -262,7 +274,8 @@ absl::StatusOr<Group> Merge(const Group& a, const Group& b,
   });
   absl::flat_hash_set<const Stage*> first_part;
   for (const Member& member : a.members) first_part.insert(member.stage);
-  KCALL_RETURN_IF_ERROR(Connect(merged, first_part, tuning.fusion));
+  KCALL_RETURN_IF_ERROR(Connect(
+      merged, first_part, LimitsFor(merged.domain, target, tuning.fusion)));
   return merged;
 }
 

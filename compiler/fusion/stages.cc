@@ -226,7 +226,8 @@ class StageFinder {
         continue;
       }
       Facts& operand = Of(*node.operands[i].node);
-      operand.uses = std::min(operand.uses + uses, 2);
+      operand.uses =
+          std::min(operand.uses + uses, tuning_.max_scalar_users + 1);
       operand.repeated |= repeats || (i == 0 && RereadsTable(node));
       if (node.op == Op::kDot && i < 2) {
         CountUseByDot(node, i, operand);
@@ -352,7 +353,8 @@ class StageFinder {
     const Facts& facts = Of(node);
     const ProductTuning& product = all_tuning_.product;
     if (node.types.empty() || node.type().elements() == 1) {
-      return tuning_.single_budget;
+      return facts.uses > tuning_.max_scalar_users ? tuning_.shared_budget
+                                                   : tuning_.single_budget;
     }
     if (facts.packing != Packing::kNone && !OnlyMoves(node)) {
       // The earlier product's kernel can compute it once, as it stores.

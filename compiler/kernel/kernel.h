@@ -166,6 +166,21 @@ struct Instruction {
   Block otherwise;
 };
 
+// A run of a launch's blocks that does the work of another kernel. That kernel
+// counts its blocks from 0, and any threads beyond its own do nothing.
+struct Part {
+  int kernel = 0;  // A position among the target's kernels.
+  // The launch's arguments that it takes as its buffers and its sizes.
+  std::vector<int> buffers;
+  std::vector<int> sizes;
+  // Where it starts: at the value of this size, or if that is -1, at this
+  // block.
+  int start_size = -1;
+  int64_t start = 0;
+
+  bool operator==(const Part&) const = default;
+};
+
 struct Kernel {
   std::string name;  // A C identifier.
   // The global ones are the launch's buffers, in order.
@@ -179,6 +194,11 @@ struct Kernel {
   bool is_fallback = false;
   Block body;
   int instruction_count = 0;
+  // A GPU's kernel may have these in place of a body, in the order of their
+  // blocks.
+  std::vector<Part> parts;
+  // False if it is only a part of others, and so needs no entry point.
+  bool is_launched = true;
 };
 
 // A launch's limit for shared memory that the kernel declares itself. A kernel

@@ -155,6 +155,13 @@ std::string ToString(const Kernel& kernel) {
   for (const auto& memory : kernel.memories) {
     absl::StrAppend(&text, "  ", Declaration(*memory), "\n");
   }
+  for (const Part& part : kernel.parts) {
+    absl::StrAppend(&text, "  from ", part.start_size < 0 ? "block " : "size ",
+                    part.start_size < 0 ? part.start : part.start_size,
+                    ": kernel #", part.kernel, " on buffers (",
+                    absl::StrJoin(part.buffers, ", "), ") and sizes (",
+                    absl::StrJoin(part.sizes, ", "), ")\n");
+  }
   PrintBlock(kernel.body, 1, text);
   return text;
 }

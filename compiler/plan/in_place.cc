@@ -57,7 +57,16 @@ std::optional<Value> InitialContents(const Stage& stage, int result) {
 InPlaceAnalysis::InPlaceAnalysis(const FusedGraph& fused)
     : graph_(*fused.graph), fusions_(fused.fusions) {
   for (int step = 0; step < fusions_.size(); ++step) {
-    for (Value value : BuffersRead(fusions_[step])) last_reader_[value] = step;
+    launch_.push_back(fusions_[step].shares_launch ? launch_.back() : step);
+    for (Value value : BuffersRead(fusions_[step])) {
+      int& reader = last_reader_.try_emplace(value, step).first->second;
+      if (reader != step && launch_[reader] == launch_[step]) {
+        read_in_parallel_.insert(value);
+      } else {
+        reader = step;
+        read_in_parallel_.erase(value);
+      }
+    }
     for (Value value : fusions_[step].outputs) writer_[value] = step;
   }
   for (Value result : graph_.results) returned_.insert(Storage(result));
@@ -122,6 +131,11 @@ std::optional<int> InPlaceAnalysis::Origin(int result) const {
   return origin->get<ParameterAttrs>().number;
 }
 
+std::optional<int> InPlaceAnalysis::Writer(Value value) const {
+  const auto it = writer_.find(value);
+  return it == writer_.end() ? std::nullopt : std::optional(it->second);
+}
+
 bool InPlaceAnalysis::Allows(int result, int parameter) const {
   const Value output = Versions(result).back();
   const Value input = graph_.parameters[parameter];
@@ -136,10 +150,12 @@ bool InPlaceAnalysis::Allows(int result, int parameter) const {
   const auto writer = writer_.find(output);
   const auto reader = last_reader_.find(input);
   if (writer == writer_.end() || reader == last_reader_.end() ||
-      reader->second < writer->second) {
+      launch_[reader->second] < launch_[writer->second]) {
     return true;
   }
-  if (reader->second > writer->second) return false;
+  if (reader->second != writer->second || read_in_parallel_.contains(input)) {
+    return false;
+  }
 
   const Fusion& fusion = fusions_[writer->second];
   if (fusion.runs_alone()) return Replaced(output) == input;

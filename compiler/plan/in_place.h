@@ -34,6 +34,8 @@ class InPlaceAnalysis {
   bool Allows(int result, int parameter) const;
   // The parameter that a result is, or whose buffer it may take over.
   std::optional<int> Origin(int result) const;
+  // The position of the fusion that computes the value, if one does.
+  std::optional<int> Writer(Value value) const;
 
  private:
   void FindReplaced(int step);
@@ -41,8 +43,13 @@ class InPlaceAnalysis {
 
   const Graph& graph_;
   const std::vector<Fusion>& fusions_;
+  // For each fusion, the first of those that share its launch.
+  std::vector<int> launch_;
   absl::flat_hash_map<Value, int> writer_;
+  // The first fusion that reads the value, in the last launch that does.
   absl::flat_hash_map<Value, int> last_reader_;
+  // The values that other fusions in that launch read too.
+  absl::flat_hash_set<Value> read_in_parallel_;
   absl::flat_hash_set<Value> returned_;
   absl::flat_hash_map<Value, Value> replaced_;
 };

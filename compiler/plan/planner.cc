@@ -30,7 +30,7 @@ Variant Describe(const EmittedVariant& variant, Tables& tables) {
           .threads = static_cast<uint32_t>(variant.threads),
           .cluster_blocks = static_cast<uint32_t>(variant.cluster_blocks),
           .dynamic_shared_bytes = dynamic ? shared : 0,
-          .schedule = ToString(variant.config),
+          .schedule = variant.schedule,
           .static_shared_bytes = dynamic ? 0 : shared};
 }
 
@@ -64,7 +64,13 @@ class GraphPlanner {
         assigned_.try_emplace(version, results[i]);
       }
     }
-    for (const Fusion& fusion : fusions_) AddFusion(fusion);
+    for (auto first = fusions_.begin(); first != fusions_.end();) {
+      const auto end =
+          std::find_if_not(first + 1, fusions_.end(),
+                           [](const Fusion& f) { return f.shares_launch; });
+      AddStep(absl::MakeConstSpan(&*first, end - first));
+      first = end;
+    }
     for (int i = 0; i < results.size(); ++i) {
       AddCopy(BufferOf(graph_.results[i]), results[i], steps_);
     }
@@ -115,7 +121,9 @@ class GraphPlanner {
     AddCopy(from, BufferOf(result), steps_);
   }
 
-  void AddFusion(const Fusion& fusion) {
+  // A step has several fusions only if they share a launch.
+  void AddStep(absl::Span<const Fusion> fusions) {
+    const Fusion& fusion = fusions[0];
     const Node& node = *fusion.stages[0].node;
     for (Value result : node.results()) Initialize(fusion.stages[0], result);
     if (node.op == Op::kWhile) {
@@ -125,27 +133,39 @@ class GraphPlanner {
     } else if (node.op == Op::kCustomCall) {
       AddCustomCall(node);
     } else {
-      AddLaunch(fusion);
+      AddLaunch(fusions);
     }
-    for (Value value : BuffersRead(fusion)) {
-      --readers_left_[value];
-      ReleaseIfDead(value);
+    for (const Fusion& done : fusions) {
+      for (Value value : BuffersRead(done)) {
+        --readers_left_[value];
+        ReleaseIfDead(value);
+      }
+      for (Value value : done.outputs) ReleaseIfDead(value);
     }
-    for (Value value : fusion.outputs) ReleaseIfDead(value);
   }
 
-  void AddLaunch(const Fusion& fusion) {
-    Launch launch{BuffersOf(fusion.inputs)};
-    for (BufferId id : BuffersOf(fusion.outputs)) launch.buffers.push_back(id);
-    if (!fusion.needs_launch()) return;
+  void AddLaunch(absl::Span<const Fusion> fusions) {
+    const Fusion& fusion = fusions[0];
+    if (!fusion.needs_launch()) {
+      // Later steps still name its buffers.
+      BuffersOf(fusion.inputs);
+      BuffersOf(fusion.outputs);
+      return;
+    }
     Tables& tables = context_.tables;
     const EmittedLaunch& emitted = context_.launches.at(&fusion);
-    launch.sizes = tables.Sizes(emitted.sizes);
+    Launch launch{BuffersOf(emitted.buffers), tables.Sizes(emitted.sizes)};
     for (const EmittedVariant& variant : emitted.variants) {
       launch.variants.push_back(Describe(variant, tables));
     }
-    launch.bytes_moved = tables.Size(fusion.bytes());
-    launch.work = tables.Size(fusion.work());
+    Expr bytes = 0;
+    Expr work = 0;
+    for (const Fusion& part : fusions) {
+      bytes = bytes + part.bytes();
+      work = work + part.work();
+    }
+    launch.bytes_moved = tables.Size(bytes);
+    launch.work = tables.Size(work);
     launch.fusion_note = fusion.note;
     steps_.push_back({std::move(launch)});
   }

@@ -11,7 +11,7 @@
 
 namespace kcall {
 
-// Has an entry for each fusion that needs a launch.
+// Has an entry for each launch, under the first of its fusions.
 using Launches = absl::flat_hash_map<const Fusion*, EmittedLaunch>;
 
 absl::StatusOr<Plan> MakePlan(const Module& module, const FusedGraph& fused,

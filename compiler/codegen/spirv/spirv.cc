@@ -42,7 +42,14 @@ class SpirvEmitter : public GpuEmitter {
  private:
   void EmitFunction() override {
     GpuEmitter::EmitFunction();
-    if (MaySkipBarrier(kernel_->body)) EmitLoopWithTwoExits();
+    const auto has_barrier = [&](const kernel::Part& part) {
+      return MaySkipBarrier(job_.kernels[part.kernel].body,
+                            /*is_conditional=*/true);
+    };
+    if (MaySkipBarrier(kernel_->body) ||
+        std::ranges::any_of(kernel_->parts, has_barrier)) {
+      EmitLoopWithTwoExits();
+    }
   }
 
   // PoCL 7.1's default way to run a block can go wrong where barriers may be

@@ -50,9 +50,12 @@ TEST_P(FusionTest, ColumnSumsRideInTheRowKernel) {
   const Value y = g_.Normalize(x, 1);
   const std::vector<Fusion> fusions =
       FuseResults({g_.Sum(x, 0), y, g_.Sum(y, 0)});
-  ASSERT_THAT(fusions, SizeIs(2));
+  // A GPU finishes each sum in a kernel of its own, and those share a launch.
+  ASSERT_THAT(fusions, SizeIs(ParseTarget(GetParam())->is_gpu() ? 3 : 2));
   EXPECT_TRUE(fusions[0].domain.space && fusions[0].domain.chunking);
-  EXPECT_THAT(fusions[1].note, HasSubstr("split over blocks"));
+  for (size_t i = 1; i < fusions.size(); ++i) {
+    EXPECT_THAT(fusions[i].note, HasSubstr("split over blocks"));
+  }
 }
 
 TEST_P(FusionTest, ASumOfAnotherRowIsNotFused) {

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -202,7 +203,12 @@ def test_a_switch_of_updates_neither_waits_nor_copies(main_machine):
     np.testing.assert_array_equal(main_machine.run(module_of(function, x), x)[0], function(x))
     (loop,) = [s for s in steps_of("sm_90", function, x) if s["kind"] == "counted_loop"]
     for inner in loop["body"]:
-        assert inner["variants"][0]["blocks"] == 1 if inner["kind"] == "launch" else inner["bytes"] < 100
+        if inner["kind"] != "launch":
+            assert inner["bytes"] < 100
+            continue
+        # One block for each kernel, of which a shared launch has several.
+        fast = inner["variants"][0]
+        assert fast["blocks"] == max(sum(map(int, re.findall(r"(\d+) x ", fast["schedule"]))), 1)
 
 
 def reversed_sum(x, steps):

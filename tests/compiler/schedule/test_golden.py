@@ -49,8 +49,12 @@ def describe(module, target, folder):
     ]
     (executable,) = json.loads(subprocess.check_output(["kinspect", "--json", file]))["executables"]
     yield target
-    for (head, stages), launch in zip(fusions, launches(executable["steps"]), strict=True):
-        yield f"  {' '.join(stages)} over {head}"
+    titles = []
+    for head, stages in fusions:
+        earlier = f"{titles.pop()}\n" if "in the same launch" in head else ""
+        titles.append(f"{earlier}  {' '.join(stages)} over {head}")
+    for title, launch in zip(titles, launches(executable["steps"]), strict=True):
+        yield title
         for variant in launch["variants"]:
             yield f"    {variant['schedule']}"
             # The long ones only bound the indices.
