@@ -8,7 +8,9 @@
 #include "compiler/fusion/space.h"
 #include "compiler/fusion/split_folds.h"
 #include "compiler/fusion/sum_order.h"
+#include "compiler/ir/axes.h"
 #include "compiler/ir/builder.h"
+#include "compiler/passes/reorder_reductions.h"
 
 namespace kcall {
 namespace {
@@ -23,7 +25,13 @@ class Splitter {
       for (const Region& region : node->regions) FindRowLengths(*region);
       if (!IsParallelReduce(*node)) continue;
       const Space space = SpaceOf(*node);
-      if (space.has_rows()) row_lengths_.insert(space.length);
+      if (!space.has_rows()) continue;
+      row_lengths_.insert(space.length);
+      if (!space.outer.is_constant() &&
+          Estimate(space.length, tuning_.guess.size) >=
+              tuning_.fusion.long_row_before_totals) {
+        long_row_counts_.insert(space.outer);
+      }
     }
   }
 
@@ -60,6 +68,9 @@ class Splitter {
   }
 
   std::optional<Expr> RowChunk(const Space& space) const {
+    if (long_row_counts_.contains(space.outer * space.length)) {
+      return std::nullopt;
+    }
     const bool gpu = target_.is_gpu();
     const int64_t longest =
         gpu ? gpu_.longest_row_in_block * target_.max_cluster_blocks
@@ -107,7 +118,32 @@ class Splitter {
   const CpuTuning& cpu_;
   const GpuTuning& gpu_;
   absl::flat_hash_set<Expr> row_lengths_;
+  // The symbolic numbers of long rows that the graph reduces.
+  absl::flat_hash_set<Expr> long_row_counts_;
 };
+
+// A reduction over axes that are not adjacent is two reduces. If the first was
+// split, the second can take its partials directly, which saves a launch. That
+// changes the order, so it is not for rows, which only a small batch splits.
+void ReadPartialsDirectly(Builder& builder, Node& reduce) {
+  auto& attrs = std::get<ReduceAttrs>(reduce.attributes);
+  const Node& earlier = *reduce.operands[0].node;
+  if (!attrs.continues || !IsParallelReduce(earlier) ||
+      earlier.operands[0]->op != Op::kPartialReduce || IsColumnDot(earlier) ||
+      SpaceOf(earlier).has_rows() ||
+      !std::ranges::equal(
+          earlier.results(),
+          absl::MakeSpan(reduce.operands).first(reduce.types.size()))) {
+    return;
+  }
+  const int chunk_axis = earlier.get<ReduceAttrs>().axes[0];
+  Axes axes = {chunk_axis};
+  for (int axis : attrs.axes) axes.push_back(axis + (axis >= chunk_axis));
+  std::ranges::sort(axes);
+  Values partials = earlier.operands[0]->results();
+  attrs.axes = TransposeTogether(builder, partials, axes);
+  std::ranges::copy(partials, reduce.operands.begin());
+}
 
 // A partial reduce, and then a reduce of its results, which may be cut in turn.
 Values SplitReduce(Builder& builder, const Splitter& splitter, Node reduce) {
@@ -158,9 +194,10 @@ Graph SplitLargeOps(const Graph& graph, const Target& target,
                    if (!IsParallelReduce(node)) {
                      return SplitFold(builder, node, operands, tuning);
                    }
-                   return SplitReduce(builder, splitter,
-                                      {node.op, operands, node.types,
-                                       node.attributes, node.regions});
+                   Node reduce{node.op, operands, node.types, node.attributes,
+                               node.regions};
+                   if (target.is_gpu()) ReadPartialsDirectly(builder, reduce);
+                   return SplitReduce(builder, splitter, std::move(reduce));
                  });
 }
 

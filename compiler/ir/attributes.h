@@ -113,6 +113,9 @@ struct ReduceAttrs {
   bool reorderable = false;
   // Whether it is the sum in a dot, or a later step of that sum.
   bool from_dot = false;
+  // Whether it and the reduce that gives its inputs were written as one, over
+  // axes that are not adjacent.
+  bool continues = false;
   bool operator==(const ReduceAttrs&) const = default;
 };
 

@@ -95,7 +95,7 @@ struct AttributesText {
   }
   std::string operator()(const ReduceAttrs& a) const {
     return Field("axes", a.axes) + (a.reorderable ? " reorderable" : "") +
-           (a.from_dot ? " from_dot" : "");
+           (a.from_dot ? " from_dot" : "") + (a.continues ? " continues" : "");
   }
   std::string operator()(const PartialReduceAttrs& a) const {
     return Field("axes", a.axes) + " chunk=" + Text(a.chunk) +

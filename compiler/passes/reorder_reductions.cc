@@ -58,15 +58,21 @@ std::vector<Axes> AdjacentRuns(const Axes& axes) {
   return runs;
 }
 
-// The innermost run that is long, or may be.
+// The run to reduce first, if one is long or may be. The longest leaves the
+// least to store, and of those that leave little the innermost is the fastest.
 std::optional<Axes> LongRun(const std::vector<Axes>& runs, const Shape& dims) {
-  for (auto run = runs.rbegin(); run != runs.rend(); ++run) {
-    const Expr length = Product(DimsAt(dims, *run));
-    if (!length.is_constant() ||
-        length.constant() >= FusionTuning().long_axis_run)
-      return *run;
+  const int64_t ample = FusionTuning().ample_axis_run;
+  std::optional<Axes> longest;
+  int64_t most = FusionTuning().long_axis_run;
+  for (const Axes& run : runs) {
+    const Expr size = Product(DimsAt(dims, run));
+    const int64_t length =
+        size.is_constant() ? std::min(size.constant(), ample) : ample;
+    if (length < most) continue;
+    longest = run;
+    most = length;
   }
-  return std::nullopt;
+  return longest;
 }
 
 std::optional<Values> MakeAdjacent(Builder& b, const Node& node,
@@ -80,23 +86,30 @@ std::optional<Values> MakeAdjacent(Builder& b, const Node& node,
   Axes& axes = attrs.axes;
   for (auto runs = AdjacentRuns(axes); runs.size() > 1;
        runs = AdjacentRuns(axes)) {
-    Axes order;
-    if (const std::optional<Axes> run = LongRun(runs, values[0].dims())) {
-      order = OtherAxes(*run, values[0].rank());
-      values = b.Reduce(values, inits, node.regions[0], {*run, true});
-    } else {
-      // The reduced axes join the last of them, so the innermost axis stays.
-      order = OtherAxes(axes, values[0].rank());
-      order.insert(std::ranges::upper_bound(order, axes.back()), axes.begin(),
-                   axes.end());
-      for (Value& value : values) value = b.Transpose(value, order);
+    const std::optional<Axes> run = LongRun(runs, values[0].dims());
+    if (!run) {
+      axes = TransposeTogether(b, values, axes);
+      break;
     }
-    axes = PositionsIn(order, axes);
+    const Axes others = OtherAxes(*run, values[0].rank());
+    values = b.Reduce(
+        values, inits, node.regions[0],
+        {.axes = *run, .reorderable = true, .continues = attrs.continues});
+    axes = PositionsIn(others, axes);
+    attrs.continues = true;
   }
   return b.Reduce(values, inits, node.regions[0], attrs);
 }
 
 }  // namespace
+
+Axes TransposeTogether(Builder& b, Values& values, const Axes& axes) {
+  Axes order = OtherAxes(axes, values[0].rank());
+  order.insert(std::ranges::upper_bound(order, axes.back()), axes.begin(),
+               axes.end());
+  for (Value& value : values) value = b.Transpose(value, order);
+  return PositionsIn(order, axes);
+}
 
 Graph MarkCommutativeReductions(const Graph& graph) {
   return Rewrite(graph, MarkCommutative);

@@ -4,6 +4,7 @@
 #ifndef KCALL_COMPILER_PASSES_REORDER_REDUCTIONS_H_
 #define KCALL_COMPILER_PASSES_REORDER_REDUCTIONS_H_
 
+#include "compiler/ir/builder.h"
 #include "compiler/ir/graph.h"
 
 namespace kcall {
@@ -17,6 +18,10 @@ Graph MarkCommutativeReductions(const Graph& graph);
 // Makes each reorderable reduce cover adjacent axes, by reducing long runs of
 // axes on their own and transposing short ones together.
 Graph MakeReducedAxesAdjacent(const Graph& graph);
+
+// Transposes `values` so that the sorted `axes` are adjacent, and gives their
+// new positions. They join the last of them, so the innermost axis stays.
+Axes TransposeTogether(Builder& b, Values& values, const Axes& axes);
 
 }  // namespace kcall
 

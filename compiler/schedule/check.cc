@@ -55,6 +55,8 @@ class Checker {
     KCALL_RULE(AreThreads(c.threads) && c.lanes <= c.threads, kThreadsRule);
     KCALL_RULE(c.unroll >= 1 && c.unroll <= kMaxUnroll,
                "the unroll is out of range");
+    KCALL_RULE(c.stride >= 1 && c.stride <= kMaxLoopStride,
+               "the stride is out of range");
     return nullptr;
   }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <optional>
 
 #include "compiler/schedule/choosers.h"
@@ -47,6 +48,84 @@ int ChooseLoopUnroll(const Problem& problem, int lanes) {
   return pays ? 2 : 1;
 }
 
+// The reads of repeated operands that a vector of `lanes` has to gather, as it
+// does a value for each group of 10 channels.
+std::vector<Expr> RepeatedGathers(const Problem& problem, int lanes) {
+  const Fusion& fusion = problem.fusion;
+  const Expr& elements = fusion.domain.elements;
+  const Expr first = Expr::Variable(1, FloorDiv(elements, lanes)) * lanes;
+  const Expr lane = Expr::Variable(2, lanes);
+  std::vector<Expr> positions;
+  for (const Stage& stage : fusion.stages) {
+    for (const Read& read : stage.reads) {
+      if (!read.position || read.conditional ||
+          problem.Guess(read.source.type().elements()) >=
+              problem.Guess(elements)) {
+        continue;
+      }
+      const Expr step = AtPosition(*read.position, first + lane) -
+                        AtPosition(*read.position, first);
+      if (step != 0 && step != lane) positions.push_back(*read.position);
+    }
+  }
+  return positions;
+}
+
+// Whether all of a thread's vectors read the same elements at `positions`.
+bool VectorsShare(absl::Span<const Expr> positions, const Expr& elements,
+                  const GpuLoopConfig& config) {
+  const int64_t apart = int64_t{config.stride} * config.threads * config.lanes;
+  const int64_t in_group = apart * config.unroll;
+  if (!IsMultipleOf(elements, in_group)) return false;
+  const Expr first =
+      Expr::Variable(1, FloorDiv(elements, in_group)) * in_group +
+      Expr::Variable(2, apart);
+  for (const Expr& position : positions) {
+    for (int i = 1; i < config.unroll; ++i) {
+      if (AtPosition(position, first + i * apart) !=
+          AtPosition(position, first)) {
+        return false;
+      }
+    }
+  }
+  return true;
+}
+
+// If a thread's vectors lie a whole period of the repeated operands apart, it
+// gathers those once, and also does any arithmetic on them once.
+void ShareGathers(const Problem& problem, GpuLoopConfig& config) {
+  const Fusion& fusion = problem.fusion;
+  if (config.lanes == 1) return;
+  const std::vector<Expr> gathers = RepeatedGathers(problem, config.lanes);
+  if (gathers.empty()) return;
+  const Expr& elements = fusion.domain.elements;
+  const int64_t width = int64_t{config.threads} * config.lanes;
+  const int64_t loads = std::max<int64_t>(fusion.ElementwiseInputs().size(), 1);
+  // Every multiprocessor should still get a block.
+  const int64_t most = std::min<int64_t>(
+      {problem.tuning.gpu.loads_in_flight / loads,
+       MostGpuElements(problem) / config.lanes,
+       problem.Guess(elements) / width /
+           problem.tuning.Threshold(problem.target.multiprocessors)});
+  for (int unroll = std::bit_floor<unsigned>(most); unroll > 1; unroll /= 2) {
+    for (const Shape& dims : DistinctShapes(fusion)) {
+      int64_t period = 1;
+      for (auto dim = dims.rbegin(); dim != dims.rend() && dim->is_constant();
+           ++dim) {
+        period *= dim->constant();
+        const int64_t stride = period / std::gcd(period, width);
+        if (stride == 0 || stride > kMaxLoopStride) break;
+        const GpuLoopConfig shared{config.threads, config.lanes, unroll,
+                                   static_cast<int>(stride)};
+        if (VectorsShare(gathers, elements, shared)) {
+          config = shared;
+          return;
+        }
+      }
+    }
+  }
+}
+
 }  // namespace
 
 int MostGpuElements(const Problem& problem) {
@@ -70,6 +149,7 @@ std::vector<Config> ChooseGpuLoop(const Problem& problem) {
   if (!HasFewFolds(problem)) {
     fast.lanes = is_tiny ? 1 : ChooseGpuLanes(problem);
     fast.unroll = ChooseLoopUnroll(problem, fast.lanes);
+    ShareGathers(problem, fast);
   }
   return {{fast}, {GpuLoopConfig{threads}, /*is_fallback=*/true}};
 }

@@ -23,9 +23,11 @@ struct Form {
 };
 
 Form FormOf(GpuLoopConfig& c) {
-  return {
-      "gpu_loop",
-      {{"threads", &c.threads}, {"lanes", &c.lanes}, {"unroll", &c.unroll}}};
+  return {"gpu_loop",
+          {{"threads", &c.threads},
+           {"lanes", &c.lanes},
+           {"unroll", &c.unroll},
+           {"stride", &c.stride}}};
 }
 
 Form FormOf(GpuTransposeConfig& c) {

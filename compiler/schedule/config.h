@@ -26,13 +26,16 @@ inline constexpr int kMaxCpuLanes = 64;
 inline constexpr int64_t kMaxCpuScratchBytes = 96 * 1024;
 // The warps' totals pass through shared memory in one round.
 inline constexpr int kMaxWarpsInScan = 16;
+// A launch rounds its blocks up to a multiple of GpuLoopConfig::stride.
+inline constexpr int kMaxLoopStride = 4096;
 
 // A fusion with no reduction, as one flat array. Each thread takes `unroll`
-// vectors, a block's width apart.
+// vectors, which are `stride` times a block's width apart.
 struct GpuLoopConfig {
   int threads = 1;
   int lanes = 1;
   int unroll = 1;
+  int stride = 1;
 
   bool operator==(const GpuLoopConfig&) const = default;
 };

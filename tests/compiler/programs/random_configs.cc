@@ -106,7 +106,8 @@ Schedule RandomConfigs::Draw(const Fusion& fusion, const Target& target) {
   // Few fusions have a transposed input, so those schedules get more turns.
   switch (random_.Below(23)) {
     case 0:
-      return GpuLoopConfig{threads(), lanes(), random_.Between(1, 3)};
+      return GpuLoopConfig{threads(), lanes(), random_.Between(1, 3),
+                           random_.OneIn(2) ? 1 : random_.Between(2, 7)};
     case 1:
       return GpuLinesConfig{lanes(),
                             up_to(9),
@@ -128,7 +129,7 @@ Schedule RandomConfigs::Draw(const Fusion& fusion, const Target& target) {
                            or_zero(256),
                            or_zero(random_.Between(1, 1000)),
                            1 + or_zero(random_.Below(3)),
- random_.OneIn(2)};
+                           random_.OneIn(2)};
     case 3:
       return StripsConfig{threads(), random_.Between(1, 4), lanes(),
                           full_unroll()};

@@ -167,6 +167,18 @@ def test_sums_down_columns_are_the_same_in_any_outer_batch(main_machine, rng, sh
     assert_same_in_any_batch(main_machine, lambda x: x.sum(1, dtype=np.float32), x)
 
 
+def test_a_sum_over_axes_apart_is_the_same_in_any_outer_batch(main_machine, rng):
+    x = rng.normal(size=(4, 600, 32, 10)).astype(np.float32)
+    assert_same_in_any_batch(main_machine, lambda x: x.sum((1, 3)), x, batches=[1])
+
+
+def test_a_sum_over_axes_apart_finishes_its_rows_first(main_machine, rng):
+    """A batch this small splits its rows, and a large one does not."""
+    x = rng.normal(size=(3, 4, 270_000)).astype(np.float32)
+    at_once = run(main_machine, lambda x: x.sum((0, 2)), x)
+    assert_same_bits(at_once, run(main_machine, lambda x: x.sum(2).sum(0), x), "in two steps")
+
+
 def norm_and_scan(x, scale):
     centred = x - x.mean(1, keepdims=True)
     return (centred * jax.lax.rsqrt((centred**2).mean(1, keepdims=True)) * scale).astype(x.dtype).cumsum(1)
