@@ -5,11 +5,17 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
 else()
   set(targets x86-64-v2 x86-64-v3 x86-64-v4)
 endif()
-# Later GPUs run sm_80's PTX, since each further target adds 5 MB. They could
-# run sm_75's, but that has to emulate bf16.
+# Any other GPU runs the nearest earlier target, whose PTX its driver compiles
+# if the machine code does not suit it.
 if(EXISTS ${KCALL_CUDA_HOME}/bin/ptxas AND
    EXISTS ${KCALL_CUDA_HOME}/nvvm/libdevice)
-  list(APPEND targets sm_75 sm_80)
+  list(APPEND targets sm_75 sm_80 sm_90)
+  # It came with CUDA 12.8.
+  execute_process(COMMAND ${KCALL_CUDA_HOME}/bin/ptxas --help
+                  OUTPUT_VARIABLE ptxas_help)
+  if(ptxas_help MATCHES "sm_100")
+    list(APPEND targets sm_100)
+  endif()
 else()
   message(WARNING "${KCALL_CUDA_HOME} lacks ptxas or libdevice, so the stock "
                   "kernels will run on the CPU only")
@@ -38,15 +44,15 @@ function(stock_kernels source)
 endfunction()
 
 add_custom_target(kcall_kernels ALL)
-stock_kernels(cross_entropy cross_entropy)
-stock_kernels(gelu gelu gelu_tanh)
+stock_kernels(cross_entropy cross_entropy cross_entropy_backward)
+stock_kernels(gelu gelu gelu_backward gelu_tanh gelu_tanh_backward)
 stock_kernels(layernorm layernorm layernorm_backward)
 stock_kernels(rmsnorm rmsnorm rmsnorm_backward)
-stock_kernels(rope rope)
+stock_kernels(rope rope rope_backward)
 stock_kernels(sample sample)
 stock_kernels(softmax softmax softmax_backward)
-stock_kernels(swiglu swiglu)
-stock_kernels(top_k top_k)
+stock_kernels(swiglu swiglu swiglu_backward)
+stock_kernels(top_k top_k top_k_backward)
 
 if(KCALL_BUILD_PYTHON)
   # Where a wheel has them.

@@ -39,43 +39,57 @@ def layernorm(x, gamma, beta, epsilon, xp=np):
     return rmsnorm(x - x.mean(1, keepdims=True), gamma, epsilon, xp) + beta
 
 
+def gelu(x, xp=np):
+    return x * (scipy if xp is np else jax.scipy).special.ndtr(x)
+
+
+def gelu_tanh(x, xp=np):
+    return x / 2 * (1 + xp.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
+
+
+def swiglu(gate, up, xp=np):
+    return gate / (1 + xp.exp(-gate)) * up
+
+
+def rope(x, cos, sin, xp=np):
+    a, b = xp.split(x, 2, axis=3)
+    turned = (a + 1j * b) * (cos + 1j * sin)[:, None]
+    return xp.concatenate([turned.real, turned.imag], axis=3)
+
+
+def cross_entropy(logits, labels, xp=np):
+    return (scipy if xp is np else jax.scipy).special.logsumexp(logits, axis=1) - logits[np.arange(len(labels)), labels]
+
+
+def floats(gradients):
+    return tuple(x for x in gradients if x.dtype != jax.dtypes.float0)
+
+
 def backward_of(forward):
     pull_back = jax.jit(lambda *operands: jax.vjp(lambda *x: forward(*x, jnp), *operands[:-1])[1](operands[-1]))
 
     def backward(*operands):
         with jax.enable_x64():
-            return tuple(map(np.asarray, pull_back(*operands)))
+            return floats(map(np.asarray, pull_back(*operands)))
 
     return backward
 
 
-def gelu_tanh(x):
-    return x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
-
-
-def rope(x, cos, sin):
-    a, b = np.split(x, 2, axis=3)
-    turned = (a + 1j * b) * (cos + 1j * sin)[:, None]
-    return np.concatenate([turned.real, turned.imag], axis=3)
-
-
-def cross_entropy(logits, labels):
-    return scipy.special.logsumexp(logits, axis=1) - logits[np.arange(len(labels)), labels]
-
-
-# Operands are a Matrix, Weights, Epsilon, Labels, Heads, or a Cosine or Sine table.
+# Operands are a Matrix, Weights, Epsilon, Labels, Heads, a Cosine or Sine table, or a float for each Row.
+# The last letter is the kind of the result.
+FORWARD = {
+    softmax: "MM",
+    layernorm: "MWWEM",
+    rmsnorm: "MWEM",
+    gelu: "MM",
+    gelu_tanh: "MM",
+    swiglu: "MMM",
+    rope: "HCSH",
+    cross_entropy: "MLR",
+}
 KERNELS = {
-    "softmax": (softmax, "M"),
-    "softmax_backward": (backward_of(softmax), "MM"),
-    "layernorm": (layernorm, "MWWE"),
-    "layernorm_backward": (backward_of(layernorm), "MWWEM"),
-    "rmsnorm": (rmsnorm, "MWE"),
-    "rmsnorm_backward": (backward_of(rmsnorm), "MWEM"),
-    "gelu": (lambda x: x * scipy.special.ndtr(x), "M"),
-    "gelu_tanh": (gelu_tanh, "M"),
-    "swiglu": (lambda gate, up: gate / (1 + np.exp(-gate)) * up, "MM"),
-    "rope": (rope, "HCS"),
-    "cross_entropy": (cross_entropy, "ML"),
+    **{function.__name__: (function, kinds[:-1]) for function, kinds in FORWARD.items()},
+    **{f"{function.__name__}_backward": (backward_of(function), kinds) for function, kinds in FORWARD.items()},
 }
 
 
@@ -87,6 +101,7 @@ def draw(name, dtype, rows, n):
         "W": lambda: rng.normal(1, 1, n).astype(dtype),
         "E": lambda: EPSILON,
         "L": lambda: rng.integers(n, size=rows, dtype=np.int32),
+        "R": lambda: rng.normal(1, 1, rows).astype(np.float32),
         "H": lambda: rng.normal(0, 2, (2, rows, 3, 2 * n)).astype(dtype),
         "C": lambda: np.cos(angles).astype(np.float32),
         "S": lambda: np.sin(angles).astype(np.float32),
@@ -118,7 +133,7 @@ def check(name, device, *operands, slack=2e-6):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", KERNELS)
 def test_matches_its_definition(name, dtype, device):
-    for rows, n in SHAPES[:4] if name == "rope" else SHAPES:
+    for rows, n in SHAPES[:4] if "rope" in name else SHAPES:
         # With one element to a row, RMSNorm's dx is the small difference of two large terms.
         check(name, device, *draw(name, DTYPES[dtype], rows, n), slack=2e-6 if n > 1 else 1e-4)
 
@@ -128,8 +143,8 @@ def test_an_empty_batch(name, device):
     operands = draw(name, np.float32, 0, 8)
     first, *sums = run(name, device, *operands)
     assert first.shape == ((0,) if name == "cross_entropy" else operands[0].shape)
-    for gradient in sums:
-        assert gradient.size > 0 and not gradient.any()
+    for gradient, operand in zip(sums, operands[1:], strict=False):
+        assert gradient.shape == operand.shape and not gradient.any()
 
 
 @pytest.mark.parametrize("name", KERNELS)
@@ -138,7 +153,7 @@ def test_empty_rows(name, device):
         x[..., :0] if kind in "MWHCS" else x
         for x, kind in zip(draw(name, np.float32, 3, 8), KERNELS[name][1], strict=True)
     ]
-    if "norm" in name or name == "cross_entropy":
+    if "norm" in name or "cross_entropy" in name:
         with pytest.raises(ValueError, match=r"dimension (n|classes) must be at least 1, but is 0"):
             run(name, device, *operands)
     else:
@@ -182,6 +197,8 @@ def test_labels_out_of_range(device):
     logits[2] = np.nan  # Whatever an ignored row holds is ignored too.
     (loss,) = run("cross_entropy", device, logits, labels)
     np.testing.assert_allclose(loss, [np.log(4), 0, 0, 0, np.nan, np.nan], rtol=1e-6)
+    (dlogits,) = run("cross_entropy_backward", device, logits, labels, np.full(6, 4, np.float32))
+    np.testing.assert_array_equal(dlogits, [[1, 1, 1, -3], *[[0] * 4] * 3, *[[np.nan] * 4] * 2])
 
 
 @pytest.mark.parametrize("name", [name for name, (_, kinds) in KERNELS.items() if len(kinds) > 1])
@@ -190,7 +207,8 @@ def test_each_mismatched_dimension_is_refused(name):
     for i, operand in list(enumerate(operands))[1:]:
         for axis in range(operand.ndim):
             cut = [*operands[:i], operand.take([0], axis), *operands[i + 1 :]]
-            blamed = 0 if (name, i, axis) == ("rope", 1, 1) else i  # It is cos that says how many pairs there are.
+            # It is cos that says how many pairs there are.
+            blamed = 0 if "rope" in name and (i, axis) == (1, 1) else i
             with pytest.raises(ValueError, match=rf"^{name}: operand {blamed} \(\w+\): expected .* but got"):
                 run(name, "cpu", *cut)
 
@@ -201,20 +219,29 @@ def test_rope_refuses_an_odd_head():
         run("rope", "cpu", np.ones((1, 1, 1, 5), np.float32), table, table)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("name", [name for name in KERNELS if not name.endswith("norm_backward")])
-def test_one_launch_that_reads_each_matrix_once(name, dtype, cuda, tmp_path):
+def count_launches(name, device, operands, folder):
     driver = ctypes.CDLL("libcuda.so.1")
     if not hasattr(driver, "cuSimSet"):
         pytest.skip("only the simulator counts")
-    operands = draw(name, DTYPES[dtype], 3, 4096 if name != "rope" else 64)
-    stats = tmp_path / "stats.jsonl"
+    stats = folder / "stats.jsonl"
     driver.cuSimSet(b"STATS", bytes(stats))
     try:
-        run(name, cuda, *operands)
+        run(name, device, *operands)
     finally:
         driver.cuSimSet(b"STATS", None)
-    (launch,) = map(json.loads, stats.read_text().splitlines())
+    return list(map(json.loads, stats.read_text().splitlines()))
+
+
+@pytest.mark.parametrize("name", ["layernorm_backward", "rmsnorm_backward"])
+def test_a_norms_backward_pass_takes_two_launches(name, cuda, tmp_path):
+    assert len(count_launches(name, cuda, draw(name, np.float32, 70, 768), tmp_path)) == 2
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", [name for name in KERNELS if not re.search("(norm|rope)_backward", name)])
+def test_one_launch_that_reads_each_matrix_once(name, dtype, cuda, tmp_path):
+    operands = draw(name, DTYPES[dtype], 3, 4096 if name != "rope" else 64)
+    (launch,) = count_launches(name, cuda, operands, tmp_path)
     matrices = [buffer for buffer in launch["buffers"] if buffer["size"] == operands[0].nbytes]
     assert matrices
     for buffer in matrices:
@@ -223,13 +250,13 @@ def test_one_launch_that_reads_each_matrix_once(name, dtype, cuda, tmp_path):
         assert buffer["bytes"] <= 1.05 * buffer["wide_bytes"]
 
 
-@pytest.mark.parametrize("name", ["softmax", "layernorm", "rmsnorm"])
+@pytest.mark.parametrize("name", [function.__name__ for function in FORWARD])
 def test_jax_differentiates_through_a_backward_kernel(name):
     forward, backward = kcall.load_kernel(name, "f32"), kcall.load_kernel(f"{name}_backward", "f32")
     *operands, dy = draw(f"{name}_backward", np.float32, 5, 12)
     got = jax.vjp(kcall.jax.custom_call(forward, backward=backward), *operands)[1](dy)
     want = jax.vjp(lambda *x: KERNELS[name][0](*x, jnp), *operands)[1](dy)
-    for a, b in zip(got, want, strict=True):
+    for a, b in zip(floats(got), floats(want), strict=True):
         np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-5)
 
 
@@ -249,7 +276,7 @@ def test_any_spelling_of_a_type_gives_the_one_program():
 
 
 def test_what_is_not_stocked_is_refused():
-    names = ", ".join(sorted([*KERNELS, "sample", "top_k"]))
+    names = ", ".join(sorted([*KERNELS, "sample", "top_k", "top_k_backward"]))
     with pytest.raises(ValueError, match=f"no stock kernel '../gelu'; there are {names}$"):
         kcall.load_kernel("../gelu", "f32")
     for dtype in ("f64", np.float64):

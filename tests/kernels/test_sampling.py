@@ -1,11 +1,13 @@
 """The stock kernels that sort."""
 
+import jax
 import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import kcall
+import kcall.jax
 
 DTYPES = [np.float32, ml_dtypes.bfloat16, np.float16]
 
@@ -41,6 +43,25 @@ def test_top_k(run, rng, dtype, rows, n, k):
     values, indices = run("top_k", x, np.empty(k, np.int8))
     assert_array_equal(indices, np.argsort(-x.astype(np.float32), kind="stable")[:, :k])
     assert_array_equal(values, np.take_along_axis(x, indices, 1))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("rows", "n", "k"), [(0, 5, 2), (3, 5, 0), (33, 64, 2), (2, 9001, 50)])
+def test_top_k_backward(run, rng, dtype, rows, n, k):
+    x = rng.integers(20, size=(rows, n)).astype(dtype)  # Ties must go as they do in top_k.
+    dvalues = rng.normal(size=(rows, k)).astype(dtype)
+    want = np.zeros_like(x)
+    np.put_along_axis(want, np.argsort(-x.astype(np.float32), kind="stable")[:, :k], dvalues, 1)
+    assert_array_equal(run("top_k_backward", x, np.empty(k, np.int8), dvalues), want)
+
+
+def test_jax_differentiates_through_top_k(rng):
+    top_k = kcall.jax.custom_call(
+        kcall.load_kernel("top_k", "f32"), backward=kcall.load_kernel("top_k_backward", "f32")
+    )
+    x = rng.normal(size=(5, 12)).astype(np.float32)
+    got = jax.grad(lambda x: (top_k(x, np.zeros(3, np.int8))[0] ** 2).sum())(x)
+    assert_array_equal(got, jax.grad(lambda x: (jax.lax.top_k(x, 3)[0] ** 2).sum())(x))
 
 
 def test_top_k_refuses_more_than_a_row_has(run):
