@@ -1,3 +1,5 @@
+import jax
+import numpy as np
 import pytest
 
 import kcall
@@ -45,6 +47,15 @@ def test_a_config_is_forced_or_refused():
         builds.build(module, "sm_80", [f"{config} teams=2 residence=shared"])
     with pytest.raises(RuntimeError, match="has no field 'colour'"):
         builds.build(module, "sm_80", [f"{config} colour=1"])
+
+
+def test_a_config_is_forced_on_one_part_of_a_shared_launch():
+    operands = (np.zeros(size, np.float32) for size in (5000, 700))
+    module = jax.jit(lambda x, y: (x + 1, 2 * y)).lower(*operands).as_text()
+    config = "gpu_loop threads=64 lanes=2"
+    build = builds.build(module, "sm_80", [config])
+    (launch,) = kcall.load(build.file).describe()["executables"][0]["steps"]
+    assert f"1 x {config}" in launch["variants"][0]["schedule"]
 
 
 def search(monkeypatch, module, seconds):

@@ -18,6 +18,7 @@
 #include <variant>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "compiler/driver/compile.h"
 #include "compiler/driver/package.h"
 #include "compiler/schedule/check.h"
@@ -27,6 +28,12 @@
 
 namespace kcall {
 namespace {
+
+// A shared launch lists its parts, as in "shared 3 x CONFIG; 1 x CONFIG".
+bool HasConfig(const Variant& variant, const std::string& config) {
+  return variant.schedule == config ||
+         absl::StrContains(variant.schedule + ";", " x " + config + ";");
+}
 
 class ForcedConfigs {
  public:
@@ -55,7 +62,7 @@ class ForcedConfigs {
     for (const std::string& text : forced_) {
       const auto has_it = [&](const Step& step) {
         const auto* launch = std::get_if<Launch>(&step.action);
-        return launch && launch->variants.front().schedule == text;
+        return launch && HasConfig(launch->variants.front(), text);
       };
       if (std::ranges::any_of(plan.steps, has_it)) continue;
       is_refused_ = true;

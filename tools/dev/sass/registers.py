@@ -18,6 +18,7 @@ _PREDICATE = re.compile(r"U?P(\d|T)")
 # These get their results from memory, or test floats.
 _GIVES_DATA = re.compile(r"LD[GSL]?|LDSM|ATOM.*|SYNCS|FCHK|[FDH]SETP2?")
 _SPILL_SLOT = re.compile(r"\[R1(?:\+(0x\w+))?\]")
+_INDEXED_CONSTANT = re.compile(r"c\[0x0\]\[(U?R\d+)(?:\+(0x\w+))?\]")
 _AND, _OR = 0xC0, 0xFC  # Of its first two sources, as the tables of LOP3.
 _COMPARISONS = {name.upper(): getattr(operator, name) for name in ("lt", "le", "eq", "ne", "ge", "gt")}
 _CONNECTIVES = {"AND": operator.and_, "OR": operator.or_, "XOR": operator.xor}
@@ -42,6 +43,8 @@ class Registers:
             return DATA
         if re.fullmatch(r"-?0x\w+", operand):
             return int(operand, 16) & WORD
+        if indexed := _INDEXED_CONSTANT.fullmatch(operand):
+            return self._constant_at(self.read(indexed[1]), int(indexed[2] or "0", 16))
         if operand[0] not in "-~!":
             # Either a register that nothing has written, or a form such as |R2| or R2.H1.
             register = _REGISTER.match(operand.lstrip("|"))
@@ -51,6 +54,15 @@ class Registers:
             return first_unknown([value])
         # A negation is a complement plus one, which may carry.
         return value ^ 1 if operand[0] == "!" else (value ^ WORD) + (operand[0] == "-")
+
+    def _constant_at(self, index: Value, offset: int) -> Value:
+        """A block of a shared launch picks its arguments so. Threads that are elsewhere may hold any index."""
+        if isinstance(index, Unknown):
+            return first_unknown([index])
+        word: Value = 0
+        for each in np.unique(index).tolist():
+            word = select(index == each, self._values.get(f"c[0x0][{each + offset:#x}]", 0), word)
+        return word
 
     def address(self, operand: str) -> Value:
         """Of a global access, such as desc[UR4][R2.64+0x10]."""
@@ -97,6 +109,8 @@ def _next(name: str, step: int = 1) -> str:
     """The register or constant that holds a later word of a wide value."""
     if constant := re.fullmatch(r"(c\[\w+\])\[(0x\w+)\]", name):
         return f"{constant[1]}[{int(constant[2], 16) + 4 * step:#x}]"
+    if indexed := _INDEXED_CONSTANT.fullmatch(name):
+        return f"c[0x0][{indexed[1]}+{int(indexed[2] or '0', 16) + 4 * step:#x}]"
     return re.sub(r"(?<=R)\d+", lambda number: str(int(number[0]) + step), name)
 
 
