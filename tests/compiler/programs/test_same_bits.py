@@ -240,6 +240,14 @@ def test_a_table_gives_the_bits_of_the_function(cpu_machine, function, dtype):
     assert_same_bits(got[~np.isnan(got)], want[~np.isnan(want)], "")
 
 
+def test_a_table_is_looked_up_in_place():
+    x = np.tile(np.linspace(-4, 4, 2**12).astype(bf16), 2**8)
+    program = kcall.compile(export.export(jax.jit(jax.nn.gelu))(x).mlir_module(), targets=["cpu"])
+    want = program(x).numpy()
+    program(x, out=x)
+    assert_same_bits(x, want, "")
+
+
 def norm_gradients(x):
     def norm(x, scale, shift):
         centred = x - x.mean(1, keepdims=True)

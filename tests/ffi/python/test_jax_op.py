@@ -229,6 +229,17 @@ def test_compile_takes_types_arrays_and_static_arguments():
         program(np.arange(3.0), np.int8(0))
 
 
+@pytest.mark.parametrize(
+    "name", ["atan", "bessel_i1e", "digamma", "erf", "erf_inv", "erfc", "lgamma", "nextafter", "polygamma", "zeta"]
+)
+def test_a_special_function_has_the_same_bits_at_a_symbolic_size(name):
+    first = [np.float32(2)] if name in ("nextafter", "polygamma", "zeta") else []
+    function = kcall.jax.op(lambda x: getattr(jax.lax, name)(*first, x))
+    x = np.float32([1, 2.001, 1.4616, 9.5, *np.linspace(0.01, 0.99, 60)])
+    static, symbolic = (function.compile(f"f32[{n}]", targets=["cpu"])(x).numpy() for n in (64, "n"))
+    np.testing.assert_array_equal(symbolic, static)
+
+
 @pytest.mark.parametrize("text", ["float[4]", "f32[4", "f32[4,(]"])
 def test_compile_refuses_a_bad_type(text):
     with pytest.raises(ValueError, match=r"not a type|symbolic"):
