@@ -2,6 +2,7 @@ kcall_library(kcall_kernel
   SOURCES
     builder.cc
     convert.cc
+    division.cc
     elementwise.cc
     float_ops.cc
     fma.cc

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "compiler/ir/unhandled.h"
+#include "compiler/kernel/division.h"
 #include "compiler/kernel/fma.h"
 #include "compiler/kernel/math/dispatch.h"
 #include "compiler/kernel/math/primitives.h"
@@ -82,7 +83,7 @@ Reg Compute(const Node& node, const Regs& operands, Accuracy accuracy) {
     case Op::kCompare:
       return Compare(node.get<CompareAttrs>().comparison, a, b);
     case Op::kDivide:
-      return a / b;
+      return EmitDivision(a, b);
     case Op::kFloor:
       return Floor(a);
     case Op::kIsFinite:
