@@ -58,6 +58,14 @@ void DecodeGridDependency(Instruction& in, Builder& b) {
   b.Emit(Op::kNothing);
 }
 
+// No profiler counts the events here.
+void DecodePerformanceEvent(Instruction& in, Builder& b) {
+  in.ExpectOperands(1);
+  in.Take("mask");
+  b.Read(in[0], kB32);
+  b.Emit(Op::kNothing);
+}
+
 void DecodeActiveMask(Instruction& in, Builder& b) {
   in.ExpectOperands(1);
   in.RequireOneOf({"b32"});
@@ -237,14 +245,23 @@ void DecodeBarrier(Instruction& in, Builder& b) {
 }
 
 constexpr Opcode kOpcodes[] = {
-    {"bra", DecodeBranch},      {"brx", DecodeIndexedBranch},
-    {"exit", DecodeStop},       {"trap", DecodeStop},
-    {"fence", DecodeFence},     {"membar", DecodeFence},
-    {"nanosleep", DecodeSleep}, {"activemask", DecodeActiveMask},
-    {"shfl", DecodeShuffle},    {"vote", DecodeVote},
-    {"redux", DecodeReduce},    {"match", DecodeMatch},
-    {"elect", DecodeElect},     {"bar", DecodeBarrier},
-    {"barrier", DecodeBarrier}, {"griddepcontrol", DecodeGridDependency},
+    {"bra", DecodeBranch},
+    {"brx", DecodeIndexedBranch},
+    {"exit", DecodeStop},
+    {"trap", DecodeStop},
+    {"fence", DecodeFence},
+    {"membar", DecodeFence},
+    {"nanosleep", DecodeSleep},
+    {"activemask", DecodeActiveMask},
+    {"shfl", DecodeShuffle},
+    {"vote", DecodeVote},
+    {"redux", DecodeReduce},
+    {"match", DecodeMatch},
+    {"elect", DecodeElect},
+    {"bar", DecodeBarrier},
+    {"barrier", DecodeBarrier},
+    {"griddepcontrol", DecodeGridDependency},
+    {"pmevent", DecodePerformanceEvent},
 };
 
 }  // namespace

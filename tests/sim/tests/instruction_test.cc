@@ -81,6 +81,7 @@ constexpr Case kCases[] = {
     {"testp.normal.f32 p, a; testp.subnormal.f32 q, b;", 3, 0, 1},
     {"testp.finite.f32 p, a; testp.number.f32 q, a;", 2, kInfinity},
     {"setp.eq.u32 p, a, 1; @p mov.b32 d, 4; @!p mov.b32 d, 8;", 5, 1},
+    {"pmevent 3; mov.b32 d, a; pmevent.mask 0;", 7, 7},
     {"griddepcontrol.wait; mov.b32 d, a; griddepcontrol.launch_dependents;", 7, 7},
     {"T: .branchtargets X, Y; brx.idx a, T; X: mov.b32 d, 4; Y: add.u32 d, d, 1;", 1, 1},
 
