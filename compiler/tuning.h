@@ -9,6 +9,7 @@
 #define KCALL_COMPILER_TUNING_H_
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 
 namespace kcall {
@@ -238,9 +239,26 @@ struct GpuTuning {
   int usual_elements = 32;
   int most_elements = 64;
   int most_shares = 8;
-  // A row of unknown length has a variant for this many vectors a thread, and
-  // then one for half of `most_elements`.
-  int short_row_steps = 2;
+  // A small team's threads have registers to spare, and may keep this much of
+  // `most_elements`.
+  int roomy_percent = 150;
+  // A team is halved if that saves one part in this many of its lanes' steps.
+  int idle_lane_share = 8;
+  // A row up to this long does not repay a cluster's barriers. With few longer
+  // ones, each is spread until a block's piece is about this short.
+  int64_t longest_unshared_row = 8192;
+  int64_t shortest_shared_piece = 4096;
+  // The registers that a block spends on loading its next rows early.
+  int64_t most_prefetched_bytes = 32768;
+  // Realigning a shorter row takes more instructions than it saves.
+  int64_t shortest_realigned_row = 512;
+  // A row of symbolic length has variants for these bounds. With wider gaps, a
+  // row might fill too little of its team to keep enough loads in flight.
+  std::array<int64_t, 5> length_bounds = {1024, 3072, 8192, 32768, 131072};
+  // Each variant is much code. So only the bounds up to the first of these have
+  // one just for aligned rows, and the second has none that realigns.
+  int64_t longest_aligned_bound = 8192;
+  int64_t aligned_only_bound = 3072;
   // The vectors that a thread loads at once from a row that it cannot keep.
   int reload_unroll = 4;
   // Neighbouring threads read at least one cache line of a row, or two across

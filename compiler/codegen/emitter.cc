@@ -168,8 +168,11 @@ llvm::Value* Emitter::EmitInstruction(const Instruction& instruction) {
     case Opcode::kNontemporalStore:
     case Opcode::kPrefetch:
     case Opcode::kThreadId:
+    case Opcode::kIssueLoads:
     case Opcode::kBarrier:
     case Opcode::kClusterBarrier:
+    case Opcode::kClusterArrive:
+    case Opcode::kClusterWait:
     case Opcode::kShuffle:
     case Opcode::kClusterLoad:
     case Opcode::kPairDot:

@@ -57,9 +57,9 @@ class NvptxEmitter : public GpuEmitter {
   void MarkAsKernel(llvm::Function& function) override {
     function.setCallingConv(llvm::CallingConv::PTX_Kernel);
     function.addFnAttr("nvvm.maxntid", std::to_string(kernel_->threads));
-    // Without this, ptxas may spill a few registers so that one more block fits
-    // on a multiprocessor.
-    function.addFnAttr("nvvm.minctasm", "1");
+    // ptxas saves registers so that more blocks fit, at the cost of having
+    // fewer loads in flight in each. This tells it not to.
+    if (kernel_->runs_alone) function.addFnAttr("nvvm.minctasm", "1");
     if (kernel_->cluster_blocks > 1) {
       function.addFnAttr("nvvm.cluster_dim",
                          std::to_string(kernel_->cluster_blocks));
@@ -104,13 +104,23 @@ class NvptxEmitter : public GpuEmitter {
       case Opcode::kThreadId:
         return ReadRegister(intrinsic::nvvm_read_ptx_sreg_tid_x,
                             kernel_->threads);
+      case Opcode::kIssueLoads:
+        // To save registers, ptxas moves a load down to its first use, or to
+        // the next barrier. It moves nothing across a profiler's event, and
+        // this one's mask is empty, so it does nothing else.
+        return Assembly("pmevent.mask 0;", "~{memory}", b_.getVoidTy(), {});
       case Opcode::kBarrier:
         return b_.CreateIntrinsic(intrinsic::nvvm_barrier_cta_sync_aligned_all,
                                   {b_.getInt32(0)});
       case Opcode::kClusterBarrier:
         b_.CreateIntrinsic(intrinsic::nvvm_barrier_cluster_arrive_aligned, {});
+        [[fallthrough]];
+      case Opcode::kClusterWait:
         return b_.CreateIntrinsic(intrinsic::nvvm_barrier_cluster_wait_aligned,
                                   {});
+      case Opcode::kClusterArrive:
+        return b_.CreateIntrinsic(
+            intrinsic::nvvm_barrier_cluster_arrive_relaxed_aligned, {});
       case Opcode::kShuffle:
         return Shuffle(ValueOf(instruction.operands[0]),
                        *instruction.operands[1]);
@@ -226,11 +236,12 @@ class NvptxEmitter : public GpuEmitter {
   }
 
   // Whether loads from `memory` may use ld.global.nc, which ptxas may move
-  // below any store. An operand may share its memory with a result. So this is
-  // safe only if the kernel has one result, because each store then depends on
-  // the loads of the elements that it overwrites.
+  // below any store or barrier. An operand may share its memory with a result.
+  // So this is safe only if the kernel has one result, because each store then
+  // depends on the loads of the elements that it overwrites.
   bool IsInvariant(const Memory& memory) const {
     return memory.space == Memory::Space::kGlobal && !memory.written &&
+           !memory.loads_early &&
            std::ranges::count(Memories(Memory::Space::kGlobal), true,
                               &Memory::written) == 1;
   }

@@ -21,11 +21,13 @@ kcall_library(kcall_emit
     parts/instance_reduce.cc
     parts/interleaved.cc
     parts/kernel_emitter.cc
+    parts/line_access.cc
     parts/multipliers.cc
     parts/network.cc
     parts/pairwise.cc
     parts/permuted_read.cc
     parts/product.cc
+    parts/realigner.cc
     parts/reducer.cc
     parts/site.cc
     parts/squares.cc

@@ -40,6 +40,9 @@ struct Memory {
   // Unused for a global memory.
   int64_t elements = 0;
   bool written = false;
+  // Whether kIssueLoads must hold back this memory's loads, which could
+  // otherwise be moved freely if nothing writes it.
+  bool loads_early = false;
 
   bool operator==(const Memory&) const = default;
 };
@@ -124,9 +127,17 @@ enum class Opcode : uint8_t {
   // pair of i16, and gives the sum of the pairs' two products.
   kPairDot,
 
+  // Asks that the loads so far are issued before what follows. It orders no
+  // memory, and affects only speed. CUDA only.
+  kIssueLoads,
+
   // GPUs only. Every thread of the block, warp or cluster must arrive.
   kBarrier,
   kClusterBarrier,
+  // A cluster's barrier in two halves, which orders no memory. It keeps a block
+  // from ending while others still read its shared memory.
+  kClusterArrive,
+  kClusterWait,
   // (scalar, i32 lane): the value that the scalar, of any type, has in that
   // lane of the warp.
   kShuffle,
@@ -188,6 +199,9 @@ struct Kernel {
   int size_count = 0;
   int threads = 1;
   int cluster_blocks = 1;
+  // Whether a block has its multiprocessor to itself, however few registers it
+  // takes.
+  bool runs_alone = false;
   // Whether the kernel was scheduled as a fallback: a launch's last variant,
   // which assumes nothing. A fallback seldom runs, so it is compiled for small
   // code and a short compile time.

@@ -62,8 +62,11 @@ absl::string_view Name(Opcode opcode) {
     case Opcode::kIf:                return "if";
     case Opcode::kTrap:              return "trap";
     case Opcode::kPairDot:           return "pair_dot";
+    case Opcode::kIssueLoads:        return "issue_loads";
     case Opcode::kBarrier:           return "barrier";
     case Opcode::kClusterBarrier:    return "cluster_barrier";
+    case Opcode::kClusterArrive:     return "cluster_arrive";
+    case Opcode::kClusterWait:       return "cluster_wait";
     case Opcode::kShuffle:           return "shuffle";
     case Opcode::kClusterLoad:       return "cluster_load";
     case Opcode::kMatrixLoad:        return "matrix_load";
@@ -77,8 +80,9 @@ bool HasValue(Opcode opcode) {
   return opcode != Opcode::kStore && opcode != Opcode::kWrite &&
          opcode != Opcode::kRepeat && opcode != Opcode::kIf &&
          opcode != Opcode::kBarrier && opcode != Opcode::kClusterBarrier &&
+         opcode != Opcode::kClusterArrive && opcode != Opcode::kClusterWait &&
          opcode != Opcode::kPrefetch && opcode != Opcode::kNontemporalStore &&
-         opcode != Opcode::kTrap;
+         opcode != Opcode::kTrap && opcode != Opcode::kIssueLoads;
 }
 
 // What the opcode alone does not say, such as the memory or the comparison.

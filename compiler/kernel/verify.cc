@@ -148,10 +148,14 @@ class Verifier {
         return target_.family != Target::Family::kSpirv;
       case kPairDot:
         return target_.has_pair_dot && binary && dtype == DType::kI32;
+      case kIssueLoads:
+        return target_.family == Target::Family::kCuda;
       case kThreadId:
       case kBarrier:
         return target_.is_gpu();
       case kClusterBarrier:
+      case kClusterArrive:
+      case kClusterWait:
         return target_.max_cluster_blocks > 1;
       case kShuffle:
         return target_.warp_size > 1 && takes({{dtype}, {DType::kI32}});

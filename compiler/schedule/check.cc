@@ -94,6 +94,13 @@ class Checker {
     KCALL_RULE(IsBound(c.max_length), kBoundRule);
     KCALL_RULE(c.max_length == 0 || (has_rows && domain_.space),
                "only whole rows can have a bound on their length");
+    KCALL_RULE(!c.realign || (has_rows && c.lanes > 1 &&
+                              target_.family == Target::Family::kCuda),
+               "only vectors along rows are realigned, and only on CUDA");
+    KCALL_RULE(
+        !c.prefetch || (domain_.has_rows_and_columns() && !c.realign &&
+                        c.residence == Residence::kRegisters),
+        "only rows with column partials are prefetched, straight to registers");
     if (const char* rule = CheckCluster(c)) return rule;
     return CheckResidence(c);
   }
@@ -359,9 +366,9 @@ class Checker {
         !is_fallback_,
         "a GPU may be unable to schedule a cluster, so a fallback has none");
     KCALL_RULE(domain_.lines().has_rows() &&
-                   domain_.sweep_length().is_constant() &&
+                   (domain_.sweep_length().is_constant() || c.max_length > 0) &&
                    !fusion_.Has(Stage::Kind::kScan),
-               "a cluster is for rows of a known length, with no scan");
+               "a cluster is for rows of a bounded length, with no scan");
     KCALL_RULE(c.teams == 1, "a block of a cluster has one team");
     return nullptr;
   }
@@ -371,6 +378,9 @@ class Checker {
     if (c.residence == Residence::kRegisters) {
       KCALL_RULE(steps.is_constant() && steps.constant() <= kMaxUnroll,
                  "only a short line of a known length fits in registers");
+      KCALL_RULE(!c.realign ||
+                     (IsPerSweep(c.unroll) && std::ranges::min(c.unroll) > 0),
+                 "each sweep must realign some vectors at a time");
       return nullptr;
     }
     KCALL_RULE(c.residence == Residence::kGlobal || steps.is_constant(),

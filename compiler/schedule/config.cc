@@ -52,7 +52,9 @@ Form FormOf(GpuLinesConfig& c) {
            {"residence", &c.residence},
            {"max_length", &c.max_length},
            {"unroll", &c.unroll},
-           {"full_unroll", &c.full_unroll}}};
+           {"full_unroll", &c.full_unroll},
+           {"realign", &c.realign},
+           {"prefetch", &c.prefetch}}};
 }
 
 Form FormOf(CpuRowsConfig& c) {

@@ -86,6 +86,13 @@ struct GpuLinesConfig {
   // unless the order of a sum cuts it into blocks.
   std::vector<int> unroll;
   std::vector<int> full_unroll;
+  // Whether rows pass through shared memory on their way in and out. They then
+  // get wide accesses even if their length is not a multiple of the lanes. A
+  // thread passes `unroll` vectors at a time, even of a line in registers.
+  bool realign = false;
+  // Whether a team that takes several rows, for their column partials, loads
+  // the next one while it works on this one.
+  bool prefetch = false;
 
   int threads() const { return team * teams; }
   bool operator==(const GpuLinesConfig&) const = default;

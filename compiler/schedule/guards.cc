@@ -32,7 +32,7 @@ struct GuardAdder {
     if (!space.has_rows())
       return guards.AssumeMultiple(space.inner, config.lanes);
     // Rows are right without this too, but get narrow, masked accesses.
-    guards.AssumeMultiple(space.length, config.lanes);
+    if (!config.realign) guards.AssumeMultiple(space.length, config.lanes);
     return AssumeAtMost(space.length, config.max_length);
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "compiler/fusion/indexing.h"
 #include "compiler/fusion/sort_layout.h"
@@ -56,6 +57,14 @@ bool IsPlain(const Fusion& fusion, const std::vector<Read>& reads,
     return std::ranges::any_of(stage.indices, divides) ||
            std::ranges::any_of(stage.seams, divides);
   });
+}
+
+// The element that `read` takes, and the variable for the column in it.
+std::pair<Expr, Expr> PositionInRows(const Fusion& fusion, const Read& read) {
+  const Space& rows = fusion.domain.lines();
+  const Expr row = Expr::Variable(0, rows.outer);
+  const Expr column = Expr::Variable(1, rows.length);
+  return {AtPosition(*read.position, row * rows.length + column), column};
 }
 
 bool Reduces(const Stage& stage) {
@@ -201,6 +210,29 @@ Expr StepsOf(const Fusion& fusion, const GpuLinesConfig& config) {
       CeilDiv(config.max_length > 0 ? config.max_length : domain.sweep_length(),
               config.team * config.blocks * along);
   return config.blocks > 1 ? std::bit_ceil<uint64_t>(steps.constant()) : steps;
+}
+
+bool IsAlignedWithRows(const Fusion& fusion, const Read& read, int lanes) {
+  if (!read.position || read.conditional || read.elementwise ||
+      !fusion.IsInput(read.source)) {
+    return false;
+  }
+  const auto [position, column] = PositionInRows(fusion, read);
+  return !DependsOn(position - column, column) &&
+         IsMultipleOf(position - column, lanes);
+}
+
+bool HasOnlyRowReads(const Fusion& fusion, int lanes) {
+  const auto follows_rows = [&](const Read& read) {
+    if (read.elementwise || !fusion.IsInput(read.source)) return true;
+    if (!read.position) return false;
+    const auto [position, column] = PositionInRows(fusion, read);
+    return !DependsOn(position, column) ||
+           IsAlignedWithRows(fusion, read, lanes);
+  };
+  return std::ranges::all_of(fusion.stages, [&](const Stage& stage) {
+    return stage.per_line || std::ranges::all_of(stage.reads, follows_rows);
+  });
 }
 
 std::vector<Shape> DistinctShapes(const Fusion& fusion) {

@@ -51,6 +51,13 @@ inline int PairedLanes(const Target& target) { return target.vector_bytes / 2; }
 // block's piece of the row is a subtree of the row's sum.
 Expr StepsOf(const Fusion& fusion, const GpuLinesConfig& config);
 
+// These two are for a fusion of rows. The first says whether `read` is of an
+// input that runs along each row from a multiple of `lanes`, as a norm's scale
+// does. The second says whether every input is like that, or is read
+// elementwise, or is the same all along a row.
+bool IsAlignedWithRows(const Fusion& fusion, const Read& read, int lanes);
+bool HasOnlyRowReads(const Fusion& fusion, int lanes);
+
 // The shapes of the fusion's stages, each once and without axes of size 1.
 std::vector<Shape> DistinctShapes(const Fusion& fusion);
 

@@ -56,6 +56,12 @@ const kernel::Memory* KernelEmitter::Buffer(Value value) const {
   return it == buffers_.end() ? nullptr : it->second;
 }
 
+void KernelEmitter::IssueLoads(const Values& inputs) {
+  if (target().family != Target::Family::kCuda) return;
+  for (Value input : inputs) buffers_.at(input)->loads_early = true;
+  builder_.Append({kernel::Opcode::kIssueLoads});
+}
+
 const kernel::Memory* KernelEmitter::AddScratch(kernel::Memory::Space space,
                                                 DType dtype, int64_t elements) {
   const size_t number = builder_.kernel().memories.size() - buffers_.size();
@@ -84,6 +90,7 @@ std::vector<const kernel::Memory*> KernelEmitter::AddExchangeBuffers(
     } else {
       chosen.push_back(*it);
       spare.erase(it);
+      has_reused_ = true;
     }
   }
   return chosen;
@@ -138,6 +145,10 @@ int KernelEmitter::AssumeAligned(const kernel::Memory& memory,
 }
 
 EmittedKernel KernelEmitter::Finish() && {
+  builder_.kernel().runs_alone =
+      target().is_gpu() &&
+      (IsNonNegative(target().multiprocessors - blocks_) ||
+       2 * kernel::SharedBytes(builder_.kernel()) > target().max_shared_bytes);
   return {std::move(builder_).Finish(), blocks_, guards_.margins(),
           alignments_};
 }

@@ -39,6 +39,8 @@ class KernelEmitter {
 
   // Null if the value has no buffer here.
   const kernel::Memory* Buffer(Value value) const;
+  // Keeps the loads of `inputs` so far from being put off until they are used.
+  void IssueLoads(const Values& inputs);
   const kernel::Memory* AddScratch(kernel::Memory::Space space, DType dtype,
                                    int64_t elements);
 
@@ -47,6 +49,7 @@ class KernelEmitter {
   // barrier.
   std::vector<const kernel::Memory*> AddExchangeBuffers(
       absl::Span<const std::pair<DType, int64_t>> wanted);
+  bool has_reused_exchange_buffer() const { return has_reused_; }
 
   // Whole vectors of `output` then bypass the caches, if `condition` holds.
   void SetNontemporal(Value output, Reg condition) {
@@ -79,8 +82,9 @@ class KernelEmitter {
   kernel::Builder builder_;
   IndexEmitter indices_;
   Expr blocks_;
-  absl::flat_hash_map<Value, const kernel::Memory*> buffers_;
+  absl::flat_hash_map<Value, kernel::Memory*> buffers_;
   std::vector<const kernel::Memory*> exchange_buffers_;
+  bool has_reused_ = false;
   absl::flat_hash_map<Value, Reg> nontemporal_;
 };
 

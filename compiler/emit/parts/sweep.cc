@@ -161,7 +161,7 @@ void Sweep::ComputeScan(Site& site, const Stage& stage) const {
   Define(site, stage, reducer.Combine(before, local));
 }
 
-void Sweep::Compute(Site& site) const {
+void Sweep::ComputeElements(Site& site) const {
   for (const Stage* stage : stages_.elements) {
     if (stage->kind == Stage::Kind::kScan) {
       ComputeScan(site, *stage);
@@ -169,10 +169,37 @@ void Sweep::Compute(Site& site) const {
       ComputeStage(site, *stage, at_.element());
     }
   }
+}
+
+void Sweep::Compute(Site& site) const {
+  ComputeElements(site);
   for (int i = 0; i < totals_.size(); ++i) {
     totals_[i]->Add(Inputs(site, *reductions_[i], at_.element()),
                     site.mask().combined());
   }
+}
+
+void Sweep::BeginStep() const {
+  for (const auto& total : totals_) total->BeginStep();
+}
+
+void Sweep::Compute(Site& site, Reg is_whole, const Expr& tail) const {
+  ComputeElements(site);
+  if (totals_.empty()) return;
+  std::vector<Regs> inputs;
+  for (const Stage* stage : reductions_) {
+    inputs.push_back(Inputs(site, *stage, at_.element()));
+  }
+  const auto add = [&](Reg mask) {
+    for (int i = 0; i < totals_.size(); ++i) totals_[i]->Add(inputs[i], mask);
+  };
+  IndexEmitter& indices = site.emitter().indices();
+  site.emitter().builder().If(
+      is_whole, [&] { add({}); },
+      [&] {
+        const Reg lane = indices.Emit(indices.Lane(lanes_), DType::kI32);
+        add(Both(site.mask().uniform, lane < indices.Emit(tail, DType::kI32)));
+      });
 }
 
 void Sweep::Store(const Site& site) const {

@@ -74,6 +74,13 @@ class Sweep {
                    absl::FunctionRef<void(const Expr&)> step);
 
   void Compute(Site& site) const;
+  // For a GPU. If this comes before every step, then a Compute may be skipped
+  // for a site with no lane on, unless there is a scan.
+  void BeginStep() const;
+  // After BeginStep, for a site whose lanes are all on if `is_whole`. Otherwise
+  // they are all off or the first `tail` are on. A branch keeps that mask from
+  // costing the whole vectors anything.
+  void Compute(Site& site, Reg is_whole, const Expr& tail) const;
   // Comes after everything else at the site, since it may overwrite an input.
   void Store(const Site& site) const;
 
@@ -81,6 +88,7 @@ class Sweep {
   void Finish() const;
 
  private:
+  void ComputeElements(Site& site) const;
   void ComputeScan(Site& site, const Stage& stage) const;
   bool lanes_along_line() const { return line_.lanes() == 1; }
 

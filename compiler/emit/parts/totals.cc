@@ -219,26 +219,33 @@ class TreeTotal : public Total {
     return has_team() ? std::vector<int64_t>{1} : std::vector<int64_t>{};
   }
 
+  void BeginStep() override {
+    steps_.emplace_back(init_);
+    is_told_of_steps_ = true;
+  }
+
   void Add(const Regs& values, Reg mask) override {
     const Reg total =
         mask && mask.lanes() > 1
             ? PairwiseLanes(reducer_, Select(mask, values[0], init_))
             : Select(mask, PairwiseLanes(reducer_, values[0]), init_);
-    has_team() ? steps_.push_back(total) : rounds_->Push(total);
+    if (!has_team()) return rounds_->Push(total);
+    if (!is_told_of_steps_) steps_.emplace_back(init_);
+    steps_.back().Set(total);
   }
 
   void EndBlock(int) override {
     if (steps_.empty()) return;
-    rounds_->Push(team_.InLoop().ReduceSteps(reducer_, steps_, init_));
-    steps_.clear();
+    rounds_->Push(team_.InLoop().ReduceSteps(reducer_, TakeSteps(), init_));
   }
 
   Regs Finish() override {
     // The init takes part, since it decides the sign of a sum of zeros.
     const Regs total =
-        rounds_ ? Regs{rounds_->Finish(init_)}
-                : reducer_.Combine(
-                      {init_}, {team_.ReduceSteps(reducer_, steps_, init_)});
+        rounds_
+            ? Regs{rounds_->Finish(init_)}
+            : reducer_.Combine(
+                  {init_}, {team_.ReduceSteps(reducer_, TakeSteps(), init_)});
     return team_.ReduceCluster(reducer_, total, {init_});
   }
 
@@ -247,11 +254,20 @@ class TreeTotal : public Total {
   // shuffles.
   bool has_team() const { return emitter_.target().is_gpu(); }
 
+  Regs TakeSteps() {
+    Regs totals;
+    for (const kernel::Variable& step : steps_) totals.push_back(step.Get());
+    steps_.clear();
+    return totals;
+  }
+
   KernelEmitter& emitter_;
   const Reducer reducer_;
   const Reg init_;
   const Team& team_;
-  Regs steps_;  // This thread's totals, not yet combined.
+  // This thread's totals, not yet combined.
+  std::vector<kernel::Variable> steps_;
+  bool is_told_of_steps_ = false;
   std::optional<PairwiseStack> rounds_;
 };
 

@@ -23,6 +23,9 @@ class Total {
   // lists, so each shorter list must be a prefix of that one.
   virtual std::vector<int64_t> BeginLoop(const Expr& iterations,
                                          int unroll) = 0;
+  // On a GPU, a step's Add may be inside branches, of which at most one runs.
+  // This must then come before every step, outside them.
+  virtual void BeginStep() {}
   // One step along the line. Lanes that `mask` turns off add nothing.
   virtual void Add(const Regs& values, Reg mask) = 0;
   // Comes after each block that is whole.

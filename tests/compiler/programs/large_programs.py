@@ -17,7 +17,7 @@ from large_loops import LOOP_STEPS
 from large_products import PRODUCT_STEPS, layer_dims
 from large_scatters import SCATTER_STEPS
 from large_sorts import SORT_STEPS
-from large_steps import STEPS, any_dim, any_dtype, divisors
+from large_steps import ROW_STEPS, STEPS, any_dim, any_dtype, divisors, normalize_rows
 from large_tuples import TUPLE_STEPS, tuple_dims
 
 MOST_ELEMENTS = 4_000_000
@@ -201,3 +201,21 @@ class Tuples(Program):
 
     def _next_step(self):
         return self.pick(TUPLE_STEPS)
+
+
+class Rows(Program):
+    """Works along a few long rows. Most start inside a vector, and half are of symbolic length."""
+
+    def _first_operand(self):
+        def any_length():
+            return self.pick([int(10 ** self.rng.uniform(2.7, 5.1)), any_dim(self, 262_145)])
+
+        # The steps keep their sums exact by the sizes of the first run, so that is the larger.
+        lengths = sorted((any_length() for _ in range(self.between(1, 2))), reverse=True)
+        rows = self.between(1, 3 + 60_000 // (lengths[0] + 500))
+        runs = [[rows, length] for length in lengths]
+        shape = runs[0] if len(runs) == 1 else export.symbolic_shape(self.pick(["b, n", "b, n", f"{rows}, n"]))
+        return self._operand(shape, runs, any_dtype(self), -100, 100)
+
+    def _next_step(self):
+        return normalize_rows if len(self.values) == 1 else self.pick(ROW_STEPS)

@@ -307,8 +307,8 @@ def line_axis(p, x):
     return line_axes(p, x, [any_axis(p, x)])[0]
 
 
-def reduction(p, x, keepdims=False):
-    axes, name = line_axes(p, x, some_axes(p, x)), p.pick(["sum", "sum", "max", "min"])
+def reduction(p, x, keepdims=False, axes=None):
+    axes, name = line_axes(p, x, axes or some_axes(p, x)), p.pick(["sum", "sum", "max", "min"])
     if name != "sum":
         return p.apply(f"{name} {axes}", lambda xp, x: getattr(x, name)(axes, keepdims=keepdims), number(p, x))
     return p.apply(
@@ -318,13 +318,18 @@ def reduction(p, x, keepdims=False):
     )
 
 
-def normalize(p, x):
+def normalize(p, x, axes=None):
     """As in a softmax or a norm, where each element needs its line's result."""
     x = number(p, x)
-    total = reduction(p, x, keepdims=True)
+    total = reduction(p, x, keepdims=True, axes=axes)
     if not is_integer(x):
         x = at_most(p, x, 1000)
     return p.apply("subtract", lambda xp, x, total: x.astype(total.dtype) - total, x, total)
+
+
+def normalize_rows(p, x):
+    p.require(x.rank > 0)
+    return normalize(p, x, (x.rank - 1,))
 
 
 def argmax(p, x):
@@ -381,3 +386,4 @@ STEPS = [
     *[split_axis, merge_axes, flip, cut, pad, concatenate, repeat, take, dynamic_slice, dynamic_update],
     *[select, triangle, argmax, cumulative, max_pool, product, dequantize],
 ]
+ROW_STEPS = [normalize_rows, arithmetic, convert, bias_and_narrow, select, triangle, reduction, argmax, cumulative]

@@ -35,6 +35,13 @@ bool IsHuge(const Fusion& fusion, const Config& config, const Target& target) {
   const auto* lines = std::get_if<GpuLinesConfig>(&config.schedule);
   if (lines == nullptr) return false;
   if (lines->threads() * lines->lanes > 2048) return true;
+  if (lines->realign) {
+    int64_t bytes = InputBytes(fusion);
+    for (Value output : fusion.outputs) bytes += ByteWidth(output.dtype());
+    const int vectors =
+        lines->threads() * std::ranges::max(lines->unroll) + 2 * lines->teams;
+    if (bytes * vectors * lines->lanes > 12288) return true;
+  }
   if (lines->residence == Residence::kGlobal) return false;
   const int64_t elements = StepsOf(fusion, *lines).constant() * lines->lanes;
   return lines->residence == Residence::kRegisters
@@ -109,14 +116,17 @@ Schedule RandomConfigs::Draw(const Fusion& fusion, const Target& target) {
       return GpuLoopConfig{threads(), lanes(), random_.Between(1, 3),
                            random_.OneIn(2) ? 1 : random_.Between(2, 7)};
     case 1:
-      return GpuLinesConfig{lanes(),
-                            up_to(9),
-                            up_to(5),
-                            random_.OneIn(2) ? 1 : random_.Between(2, 8),
-                            static_cast<Residence>(random_.Below(3)),
-                            or_zero(random_.Between(1, 300)),
-                            for_each_sweep([&] { return up_to(2); }),
-                            full_unroll()};
+      return GpuLinesConfig{
+          lanes(),
+          up_to(9),
+          up_to(5),
+          random_.OneIn(2) ? 1 : random_.Between(2, 8),
+          static_cast<Residence>(random_.Below(3)),
+          or_zero(random_.Between(1, 300)),
+          for_each_sweep([&] { return up_to(2); }),
+          full_unroll(),
+          random_.OneIn(2),
+          fusion.domain.has_rows_and_columns() && random_.OneIn(2)};
     case 2:
       return CpuRowsConfig{for_each_sweep(lanes),
                            full_unroll(),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from guarded import run_guarded
 from large_leaves import Leaves
-from large_programs import Layers, Program, Tuples
+from large_programs import Layers, Program, Rows, Tuples
 
 import kcall
 
@@ -19,6 +19,7 @@ def seeds(default):
 CASES = [*((Program, seed) for seed in seeds("0-59")), *((Layers, seed) for seed in seeds("0-23"))]
 CASES += [(Tuples, seed) for seed in seeds("0-15")]
 CASES += [(Leaves, seed) for seed in seeds("0-2")]
+CASES += [(Rows, seed) for seed in seeds("0-5")]
 
 
 @pytest.fixture(scope="module", params=CASES, ids=lambda case: f"{case[0].__name__}{case[1]}")

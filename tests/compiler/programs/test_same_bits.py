@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
+from guarded import run_guarded
 from jax import export
 from numpy.testing import assert_array_equal
 
@@ -177,6 +178,23 @@ def test_a_sum_over_axes_apart_finishes_its_rows_first(main_machine, rng):
     x = rng.normal(size=(3, 4, 270_000)).astype(np.float32)
     at_once = run(main_machine, lambda x: x.sum((0, 2)), x)
     assert_same_bits(at_once, run(main_machine, lambda x: x.sum(2).sum(0), x), "in two steps")
+
+
+def scaled_norm_gradients(x, dy):
+    return jax.vjp(lambda x, scale: jax.nn.standardize(x, algorithm="stable") * scale, x, dy[0])[1](dy)
+
+
+@pytest.mark.parametrize(("shape", "lengths"), [("70, 4097", [4097]), ("b, n", [768, 1001, 3072, 9001, 65_537])])
+def test_the_column_sums_of_a_row_kernel_are_the_same_in_every_variant(cuda, rng, shape, lengths):
+    spec = jax.ShapeDtypeStruct(export.symbolic_shape(shape), np.float32)
+    module = export.export(jax.jit(scaled_norm_gradients), platforms=["cuda"])(spec, spec).mlir_module()
+    program = kcall.compile(module, targets=["sm_90"])
+    for length in lengths:
+        operands = list(rng.standard_normal((2, 70 if length < 5000 else 5, length), np.float32))
+        fast, fallback = (run_guarded(program, operands, cuda, aligned=aligned) for aligned in (True, False))
+        for got, other, want in zip(fast, fallback, scaled_norm_gradients(*operands), strict=True):
+            assert_same_bits(got, other, f"rows of {length}")
+            np.testing.assert_allclose(got, want, atol=1e-4)
 
 
 def norm_and_scan(x, scale):

@@ -76,6 +76,13 @@ TEST_F(CheckTest, NamesTheRuleThatIsBroken) {
               HasSubstr("a fallback has none"));
   EXPECT_THAT(Error(768, "gpu_lines team=32 blocks=2", "sm_80"),
               HasSubstr("no cluster"));
+  EXPECT_THAT(Error(769, "gpu_lines team=32 realign"),
+              HasSubstr("only vectors along rows"));
+  EXPECT_THAT(
+      Error(769, "gpu_lines lanes=4 team=32 residence=registers realign"),
+      HasSubstr("realign some vectors"));
+  EXPECT_THAT(Error(768, "gpu_lines team=32 residence=registers prefetch"),
+              HasSubstr("column partials"));
   EXPECT_THAT(
       Error(99999, "cpu_rows lanes=8,8 full_unroll=0,0 keep", "x86-64-v3"),
       HasSubstr("fit on the stack"));
@@ -108,7 +115,7 @@ TEST_F(CheckTest, AHugeBoundIsRefused) {
 TEST_F(CheckTest, AChoiceFollowsTheTuning) {
   const auto team = [&](const Tuning& tuning) {
     return std::get<GpuLinesConfig>(
-               Choose(Normalize(n_), sm_90_, tuning)[0].schedule)
+               Choose(Normalize(n_), sm_90_, tuning).back().schedule)
         .team;
   };
   EXPECT_EQ(team({}), 128);

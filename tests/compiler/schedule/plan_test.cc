@@ -58,9 +58,10 @@ TEST_F(PlanTest, ASymbolicBatchKeepsTheVectorsAndGuardsTheIndexWidth) {
 TEST_F(PlanTest, ASymbolicRowLengthGetsBoundsAndThenIsReloaded) {
   const auto& variants =
       VariantsFor("sm_90", g_.Normalize(g_.F32({batch_, batch_}), 1));
-  ASSERT_THAT(variants, SizeIs(4));
-  EXPECT_THAT(variants[1].schedule, HasSubstr("residence=registers"));
-  EXPECT_THAT(variants[2].schedule, Not(HasSubstr("residence")));
+  ASSERT_THAT(variants, SizeIs(10));
+  EXPECT_THAT(variants[0].schedule, HasSubstr("residence=registers"));
+  EXPECT_THAT(variants[7].schedule, HasSubstr("max_length=262144"));
+  EXPECT_THAT(variants[8].schedule, Not(HasSubstr("residence")));
 }
 
 TEST_F(PlanTest, LongRowsUseAClusterWhereThereAreClusters) {
@@ -70,8 +71,6 @@ TEST_F(PlanTest, LongRowsUseAClusterWhereThereAreClusters) {
   EXPECT_THAT(variant.schedule, HasSubstr("residence=shared"));
 }
 
-// An odd length leaves no alignment to assume, so only the cluster calls for a
-// second variant.
 TEST_F(PlanTest, TheLastVariantHasNoCluster) {
   const auto& variants =
       VariantsFor("sm_90", g_.Normalize(g_.F32({256, 32769}), 1));

@@ -36,8 +36,9 @@ def count(cuda, tmp_path):
     stats = tmp_path / "stats.jsonl"
     driver.cuSimSet(b"STATS", bytes(stats))
 
-    def count(function, *operands, target="sm_90"):
-        program = kcall.compile(module_of(function, *operands), targets=[target])
+    def count(function, *operands, target="sm_90", program=None):
+        program = program or kcall.compile(module_of(function, *operands), targets=[target])
+        stats.write_text("")
         results = program(*(kcall.asarray(x, device=cuda) for x in operands))
         results = [r.numpy() for r in (results if isinstance(results, tuple) else (results,))]
         for got, want in zip(results, jax.tree.leaves(function(*operands)), strict=True):
@@ -65,16 +66,41 @@ def test_a_row_is_read_once(count, rng, length, target):
     assert traffic == 1
 
 
-def test_rows_of_odd_length_stay_coalesced(count, rng):
-    assert count(standardize, rng.standard_normal((64, 1001), np.float32))[1] < 1.25
+def wide_share(launch):
+    return sum(b["wide_bytes"] for b in launch["buffers"]) / sum(b["bytes"] for b in launch["buffers"])
 
 
-@pytest.mark.parametrize("length", [256, 12288])
+def test_short_rows_of_odd_length_stay_coalesced(count, rng):
+    assert count(standardize, rng.standard_normal((64, 501), np.float32))[1] < 1.25
+
+
+@pytest.mark.parametrize(("length", "dtype"), [(1001, np.float32), (4098, np.float16), (20_003, np.int8)])
+def test_longer_rows_of_odd_length_get_wide_accesses(count, rng, length, dtype):
+    x, scale = (rng.integers(-5, 6, shape).astype(dtype) for shape in [(65, length), length])
+    (launch,), traffic = count(lambda x, scale: (x - x.max(1, keepdims=True)) * scale, x, scale)
+    assert traffic < 1.1
+    assert wide_share(launch) > 0.9
+
+
+@pytest.mark.parametrize(("target", "longest"), [("sm_75", 32768), ("sm_90", 262144)])
+def test_a_row_of_symbolic_length_is_read_once(count, rng, target, longest):
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, n"), np.float32)
+    module = jax.export.export(jax.jit(jax.nn.softmax), platforms=["cuda"])(spec).mlir_module()
+    program = kcall.compile(module, targets=[target])
+    for length in [768, 1023, 1025, 3072, 8192, 8193, 32767, longest // 2 + 1, longest]:
+        x = rng.standard_normal((3, length), np.float32)
+        (launch,), traffic = count(jax.nn.softmax, x, program=program)
+        assert traffic < 1.1, length
+        assert wide_share(launch) > 0.9, length
+
+
+@pytest.mark.parametrize("length", [256, 12288, 12289])
 def test_column_sums_share_the_pass_of_a_row_kernel(count, rng, length):
     x, dy = rng.standard_normal((2, 96, length), np.float32)
     launches, traffic = count(lambda x, dy: (standardize(x) * dy, (standardize(x) * dy).sum(0)), x, dy)
     assert len(launches) == 2
-    assert traffic < 1.05
+    assert traffic < (1.05 if length % 4 == 0 else 1.1)
+    assert wide_share(launches[0]) > 0.9
 
 
 @pytest.mark.parametrize("axis", [0, 1])

@@ -1,0 +1,70 @@
+// Wide accesses to rows that start anywhere, as those of odd length do.
+//
+// The order of a row's sum fixes which elements a thread holds, so its vectors
+// are not aligned in memory. A team therefore moves aligned vectors between
+// global and shared memory, and each member takes its own from there. The few
+// elements before the first aligned vector and after the last are moved one by
+// one, so nothing outside the piece is touched.
+
+#ifndef KCALL_COMPILER_EMIT_PARTS_REALIGNER_H_
+#define KCALL_COMPILER_EMIT_PARTS_REALIGNER_H_
+
+#include <vector>
+
+#include "compiler/emit/parts/site.h"
+
+namespace kcall {
+
+// Every thread of the block must reach each method, except Put.
+class Realigner {
+ public:
+  // Neighbouring elements of a row. In each of its steps, the members of a team
+  // take one vector each, in order.
+  struct Piece {
+    Expr start;  // The position in a buffer.
+    // How many of the elements exist. It may be negative, or more than the
+    // steps hold.
+    Expr length;
+    int steps = 1;
+    Reg active;  // If false, the piece is not touched.
+  };
+
+  // A team is `team` neighbouring threads.
+  Realigner(KernelEmitter& emitter, int lanes, int team, Expr thread);
+
+  // Gives this thread's vectors, by step and then by input. Elements that do
+  // not exist are zeros. `repeats` says that the call is inside a loop.
+  Regs Load(const Values& inputs, const Piece& piece, bool repeats);
+
+  // A store is these three in turn. Put may be left out for a vector that has
+  // no element.
+  void BeginStore(const Values& outputs, int steps, bool repeats);
+  void Put(int output, int step, Reg vector) const;
+  void FinishStore(const Values& outputs, const Piece& piece) const;
+
+ private:
+  class Staging;
+  struct Cut;
+
+  void Reserve(const Values& values, int steps, bool repeats);
+  Staging StagingOf(int value) const;
+  // `body` is where the aligned vectors begin, `head` elements into the piece.
+  Cut CutAt(const Piece& piece, const Expr& head, const Expr& body) const;
+  // Runs `body` for each place in a vector, on one member each.
+  void ForEachPlace(absl::FunctionRef<void(const Expr&)> body) const;
+
+  KernelEmitter& emitter_;
+  IndexEmitter& indices_;
+  const int lanes_;
+  const int team_;
+  const Expr thread_;
+  const Expr member_;
+  std::vector<const kernel::Memory*> all_;
+  // For the load or the store in progress: a memory for each value.
+  std::vector<const kernel::Memory*> reserved_;
+  int steps_ = 0;
+};
+
+}  // namespace kcall
+
+#endif  // KCALL_COMPILER_EMIT_PARTS_REALIGNER_H_
