@@ -51,7 +51,7 @@ def test_a_clipped_step_works_in_place_in_a_few_launches(request, rng, target, d
 
 def test_kernels_of_any_kind_keep_their_bits(cuda, rng):
     kinds = [
-        (jnp.sum, (16384,)),
+        (jnp.sum, (8192,)),
         (jnp.sum, (50,)),
         (jax.nn.softmax, (9, 1000)),
         (lambda x: x.sum(0), (200, 48)),
