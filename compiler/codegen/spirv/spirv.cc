@@ -18,11 +18,15 @@ std::string Mangled(absl::string_view name, absl::string_view parameters) {
   return absl::StrCat("_Z", name.size(), name, parameters);
 }
 
-// Whether `block` has a barrier that some runs do not reach.
+// Whether `block` has a barrier that some runs do not reach. A loop counts as
+// one, since PoCL puts barriers of its own in loops.
 bool MaySkipBarrier(const kernel::Block& block, bool is_conditional = false) {
   using kernel::Opcode;
   return std::ranges::any_of(block, [&](const auto& instruction) {
-    if (instruction->opcode == Opcode::kBarrier) return is_conditional;
+    if (is_conditional && (instruction->opcode == Opcode::kBarrier ||
+                           instruction->opcode == Opcode::kFor)) {
+      return true;
+    }
     const auto is_constant = [](const kernel::Instruction* bound) {
       return bound->opcode == Opcode::kConstant;
     };
@@ -42,12 +46,8 @@ class SpirvEmitter : public GpuEmitter {
  private:
   void EmitFunction() override {
     GpuEmitter::EmitFunction();
-    const auto has_barrier = [&](const kernel::Part& part) {
-      return MaySkipBarrier(job_.kernels[part.kernel].body,
-                            /*is_conditional=*/true);
-    };
-    if (MaySkipBarrier(kernel_->body) ||
-        std::ranges::any_of(kernel_->parts, has_barrier)) {
+    // A block skips all the parts but its own.
+    if (!kernel_->parts.empty() || MaySkipBarrier(kernel_->body)) {
       EmitLoopWithTwoExits();
     }
   }
