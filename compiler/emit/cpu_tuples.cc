@@ -43,8 +43,8 @@ class CpuTuples {
       });
       if (IsMultipleOf(space.length, lanes)) return;
       const Expr rest = Mod(space.length, lanes);
-      const Reg has_tail =
-          Both(indices_.Holds(rest - 1), indices_.Holds(block[1] + 1 - grid[1]));
+      const Reg has_tail = Both(indices_.Holds(rest - 1),
+                                indices_.Holds(block[1] + 1 - grid[1]));
       emitter_.builder().If(has_tail, [&] {
         Site tuples = SiteAt(row, whole);
         tuples.Restrict(Mod(space.length - 1, lanes) - indices_.Lane(lanes));

@@ -80,9 +80,10 @@ class LanePairer {
     if (x->type.dtype != DType::kBF16) {
       return Permute({x}, lanes, [&](int place) { return LaneAt(place); });
     }
-    const Operand words = Add({Opcode::kBitcast, {DType::kU32, lanes / 2}, {x}});
-    const Operand wide = Add(
-        Permute({words, ShiftByHalf(Opcode::kShr, words)}, lanes, [&](int place) {
+    const Operand words =
+        Add({Opcode::kBitcast, {DType::kU32, lanes / 2}, {x}});
+    const Operand wide = Add(Permute(
+        {words, ShiftByHalf(Opcode::kShr, words)}, lanes, [&](int place) {
           return LaneAt(place) % 2 * lanes / 2 + LaneAt(place) / 2;
         }));
     const Operand bits = Add({Opcode::kConvert, {DType::kU16, lanes}, {wide}});
@@ -102,7 +103,9 @@ class LanePairer {
     };
     const Operand low = halves(0);
     const Operand high = ShiftByHalf(Opcode::kShl, halves(1));
-    return {Opcode::kBitcast, x->type, {Add({Opcode::kOr, low->type, {low, high}})}};
+    return {Opcode::kBitcast,
+            x->type,
+            {Add({Opcode::kOr, low->type, {low, high}})}};
   }
 
   Operand ShiftByHalf(Opcode shift, Operand words) {
@@ -122,7 +125,8 @@ class LanePairer {
 
   Operand Add(Instruction x) {
     x.id = kernel_.instruction_count++;
-    return block_->emplace_back(std::make_unique<Instruction>(std::move(x))).get();
+    return block_->emplace_back(std::make_unique<Instruction>(std::move(x)))
+        .get();
   }
 
   Kernel& kernel_;

@@ -56,10 +56,19 @@ class LinesChooser {
   // The config that neither realigns nor bounds the lines.
   GpuLinesConfig Plain(bool is_fallback) const {
     if (!space_.has_rows()) return ForColumns(is_fallback);
-    const int lanes = AlignedLanes(space_.length);
+    const bool needs_guard = IsLoneTotal() && !space_.length.is_constant();
+    const int lanes = needs_guard ? 1 : AlignedLanes(space_.length);
     return fusion_.domain.sweep_length().is_constant()
                ? ForRows({.lanes = lanes}, is_fallback)
                : ForUnknownRows(lanes);
+  }
+
+  // Whether the kernel only reduces one row that is too short to split, such as
+  // a gradient for its norm. Its launch is most of its time, so it is kept
+  // plain, to share one with others.
+  bool IsLoneTotal() const {
+    return space_.outer == 1 && !fusion_.domain.chunking && !revisits_ &&
+           !fusion_.Has(Stage::Kind::kScan);
   }
 
   std::vector<GpuLinesConfig> FastVariants() const {
@@ -145,7 +154,7 @@ class LinesChooser {
   // be wide. Shared memory is laid out for CUDA's banks.
   bool MayRealign() const {
     const int lanes = ChooseGpuLanes(problem_);
-    if (target_.family != Target::Family::kCuda ||
+    if (target_.family != Target::Family::kCuda || IsLoneTotal() ||
         IsMultipleOf(space_.length, lanes) || StagedBytes() == 0 ||
         !HasOnlyRowReads(fusion_, lanes)) {
       return false;
@@ -371,7 +380,8 @@ class LinesChooser {
           config.team < LargestTeam(tuning_.largest_team);
       // Small blocks share a multiprocessor, and hide each other's waits. With
       // column partials, a cluster would pay for its barriers in every row.
-      const bool prefers_threads = partial_bytes_ > 0 || !RepaysCluster(config);
+      const bool prefers_threads =
+          partial_bytes_ > 0 || !RepaysCluster(config) || IsLoneTotal();
       if (MayAddBlocks(config) && !(may_add_threads && prefers_threads)) {
         config.blocks *= 2;
       } else if (may_add_threads) {
@@ -403,7 +413,7 @@ class LinesChooser {
   void UseIdleProcessors(GpuLinesConfig& config) const {
     const int64_t length = Longest(config);
     while (MayAddBlocks(config) && IsGpuIdle(config.blocks, 1) &&
-           RepaysCluster(config) &&
+           RepaysCluster(config) && !IsLoneTotal() &&
            length > config.blocks * problem_.tuning.Threshold(
                                         tuning_.shortest_shared_piece)) {
       config.blocks *= 2;
@@ -428,7 +438,8 @@ class LinesChooser {
     // All the variants must add up a column in one order.
     if (config.max_length > 0) return 1;
     // There is just one block for each chunk of rows, so make it large.
-    const int64_t rows = Estimate(fusion_.domain.chunking->chunk, 1);
+    const int64_t rows = Estimate(fusion_.domain.chunking->chunk,
+                                  problem_.tuning.chain.large_size);
     // The teams combine their partials a step at a time. Half of shared memory
     // may be taken before those exchanges start to reuse theirs.
     const int64_t room =

@@ -27,6 +27,10 @@ LineAccess::LineAccess(KernelEmitter& emitter, const GpuLinesConfig& config,
       realigner_(emitter, config.lanes, config.team, thread_) {}
 
 Expr LineAccess::UsedSteps() {
+  // Columns of symbolic length may turn out far shorter than one chunk.
+  if (!space_.has_rows() && !domain_.space && !space_.length.is_constant()) {
+    return Min(steps_, CeilDiv(space_.length, config_.team));
+  }
   if (config_.max_length == 0) return steps_;
   const Expr needed =
       CeilDiv(space_.length, config_.blocks * config_.team * config_.lanes);

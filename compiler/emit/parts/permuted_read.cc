@@ -39,8 +39,9 @@ Reg ReadRepeated(KernelEmitter& emitter, const kernel::Memory& memory,
   return kernel::Permute({emitter.builder().Load(access)}, std::move(sources));
 }
 
-// Lane i of the result is element `first` + i * `stride`. The last load overlaps
-// the one before it, so that nothing beyond the lanes' elements is touched.
+// Lane i of the result is element `first` + i * `stride`. The last load
+// overlaps the one before it, so that nothing beyond the lanes' elements is
+// touched.
 Reg ReadStrided(KernelEmitter& emitter, const kernel::Memory& memory,
                 const Expr& first, int lanes, int stride, Reg mask) {
   const int lowest = std::min(stride, 0) * (lanes - 1);

@@ -134,7 +134,8 @@ Reg Site::Load(Value value, const Expr& position, const Mask& mask) {
   const kernel::Memory& memory = *emitter_->Buffer(value);
   Reg reg;
   if (!emitter_->target().is_gpu() && !prefetches_) {
-    reg = ReadInterleaved(*this, memory, elements, position, mask, parted_.get());
+    reg =
+        ReadInterleaved(*this, memory, elements, position, mask, parted_.get());
   }
   if (!reg) reg = Read(memory, position, always_safe ? Mask() : mask);
   return loaded_[{value, position, mask.uniform.instruction(),

@@ -33,8 +33,8 @@ struct Mask {
 };
 
 // Blocks of interleaved elements that have been parted, with a vector for each
-// member of their tuples; see interleaved.h. A key is the memory, the address of
-// the first tuple, the distance to the next, and the mask.
+// member of their tuples; see interleaved.h. A key is the memory, the address
+// of the first tuple, the distance to the next, and the mask.
 using PartedBlocks = absl::flat_hash_map<
     std::tuple<const kernel::Memory*, Expr, int, const void*, const void*>,
     Regs>;
@@ -49,8 +49,8 @@ class Site {
   // Several such sites, for code with no branch or loop between them. They
   // share the interleaved elements that any of them loads.
   std::vector<Site> Siblings(int count) const;
-  // An inner site that only prefetches the vectors that it would load, and gives
-  // zeros for them. For a CPU.
+  // An inner site that only prefetches the vectors that it would load, and
+  // gives zeros for them. For a CPU.
   Site Prefetching() const;
 
   KernelEmitter& emitter() const { return *emitter_; }

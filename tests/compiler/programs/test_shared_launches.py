@@ -66,6 +66,14 @@ def test_kernels_of_any_kind_keep_their_bits(cuda, rng):
         assert_array_equal(got.numpy(), compiled(function, x)(*on(cuda, x)).numpy())
 
 
+def test_the_norms_of_tensors_of_odd_size_share_a_launch(cuda, rng):
+    operands = draw(rng, [(5001,), (7, 1111), (12_345,)])
+    program = compiled(lambda *xs: [(x * x).sum() for x in xs], *operands)
+    assert len(steps(program)) == 1
+    for got, x in zip(program(*on(cuda, operands)), operands, strict=True):
+        assert_allclose(got.numpy(), (x * x).sum(), rtol=1e-5)
+
+
 def test_kernels_with_clusters_share_a_launch(cuda, rng):
     operands = draw(rng, [(2, 65536)] * 3)
     program = compiled(lambda *xs: [x - x.max(1, keepdims=True) for x in xs], *operands)
