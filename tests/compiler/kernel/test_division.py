@@ -14,6 +14,12 @@ ONE = 1 << 23
 LANES = 4
 
 
+@pytest.fixture(params=["sm_90"])
+def cuda(cuda):
+    """The GPU kit picks its tests by their target."""
+    return cuda
+
+
 def check(cuda, numerators, divisors):
     a, b = np.repeat(np.float32(numerators), LANES, axis=1), np.float32(divisors)
     program = kcall.compile(jax.jit(lambda a, b: a / b[:, None]).lower(a, b).as_text(), targets=["sm_90"])

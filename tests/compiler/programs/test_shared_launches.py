@@ -12,6 +12,12 @@ import kcall
 SHAPES = [(64, 64), (64,), (3, 1000), (), (1001,), (33, 257)]
 
 
+@pytest.fixture(params=["sm_90"])
+def gpu(cuda):
+    """The GPU kit picks its tests by their target."""
+    return cuda
+
+
 def compiled(function, *operands, target="sm_90", **options):
     module = jax.jit(function, keep_unused=True, **options).lower(*operands).as_text()
     return kcall.compile(module, targets=[target])
@@ -49,7 +55,7 @@ def test_a_clipped_step_works_in_place_in_a_few_launches(request, rng, target, d
         assert_allclose(got.numpy(), want, rtol=1e-5, atol=1e-6)
 
 
-def test_kernels_of_any_kind_keep_their_bits(cuda, rng):
+def test_kernels_of_any_kind_keep_their_bits(gpu, rng):
     kinds = [
         (jnp.sum, (8192,)),
         (jnp.sum, (50,)),
@@ -62,43 +68,43 @@ def test_kernels_of_any_kind_keep_their_bits(cuda, rng):
     operands = draw(rng, [shape for _, shape in kinds])
     program = compiled(lambda *xs: [f(x) for (f, _), x in zip(kinds, xs, strict=True)], *operands)
     assert len(steps(program)) == 1
-    for got, (function, _), x in zip(program(*on(cuda, operands)), kinds, operands, strict=True):
-        assert_array_equal(got.numpy(), compiled(function, x)(*on(cuda, x)).numpy())
+    for got, (function, _), x in zip(program(*on(gpu, operands)), kinds, operands, strict=True):
+        assert_array_equal(got.numpy(), compiled(function, x)(*on(gpu, x)).numpy())
 
 
-def test_the_norms_of_tensors_of_odd_size_share_a_launch(cuda, rng):
+def test_the_norms_of_tensors_of_odd_size_share_a_launch(gpu, rng):
     operands = draw(rng, [(5001,), (7, 1111), (12_345,)])
     program = compiled(lambda *xs: [(x * x).sum() for x in xs], *operands)
     assert len(steps(program)) == 1
-    for got, x in zip(program(*on(cuda, operands)), operands, strict=True):
+    for got, x in zip(program(*on(gpu, operands)), operands, strict=True):
         assert_allclose(got.numpy(), (x * x).sum(), rtol=1e-5)
 
 
-def test_kernels_with_clusters_share_a_launch(cuda, rng):
+def test_kernels_with_clusters_share_a_launch(gpu, rng):
     operands = draw(rng, [(2, 65536)] * 3)
     program = compiled(lambda *xs: [x - x.max(1, keepdims=True) for x in xs], *operands)
     (launch,) = steps(program)
     assert launch["variants"][0]["cluster_blocks"] > 1
-    for got, x in zip(program(*on(cuda, operands)), operands, strict=True):
+    for got, x in zip(program(*on(gpu, operands)), operands, strict=True):
         assert_array_equal(got.numpy(), x - x.max(1, keepdims=True))
 
 
-def test_a_result_still_overwrites_what_another_kernel_reads(cuda, rng):
+def test_a_result_still_overwrites_what_another_kernel_reads(gpu, rng):
     (x,) = draw(rng, [(300, 40)])
     program = compiled(lambda x: (x[::-1][:7] + 1, 2 * x), x)
     assert len(steps(program)) == 2
-    head, whole = on(cuda, np.empty((7, 40), np.float32), x)
+    head, whole = on(gpu, np.empty((7, 40), np.float32), x)
     program(whole, out=(head, whole))
     assert_array_equal(head.numpy(), x[::-1][:7] + 1)
     assert_array_equal(whole.numpy(), 2 * x)
 
 
 @pytest.mark.parametrize("result", [0, 1])
-def test_no_result_overwrites_what_its_launch_reads_elsewhere(cuda, rng, result):
+def test_no_result_overwrites_what_its_launch_reads_elsewhere(gpu, rng, result):
     x, y = draw(rng, [(5000,)] * 2)
     program = compiled(lambda x, y: (x + 1, 2 * y), x, y)
     assert len(steps(program)) == 1
-    tensors, out = on(cuda, x, y), on(cuda, x, y)
+    tensors, out = on(gpu, x, y), on(gpu, x, y)
     out[result] = tensors[1 - result]
     with pytest.raises(ValueError, match="overlap"):
         program(*tensors, out=tuple(out))
@@ -125,7 +131,7 @@ def test_waiting_kernels_hold_little_workspace():
     assert int(program.describe()["executables"][0]["workspace_bytes"]) < 5 * 2048 * 2048 * 4 + 2**20
 
 
-def test_parts_of_symbolic_size_may_be_empty(cuda, rng):
+def test_parts_of_symbolic_size_may_be_empty(gpu, rng):
     shapes = jax.export.symbolic_shape("a, b, c")
     function = jax.jit(lambda x, y, z: (x[1:] + 1, y[1:] * 2, z[1:] - 3))
     module = jax.export.export(function)(*(jax.ShapeDtypeStruct((n,), np.float32) for n in shapes)).mlir_module()
@@ -133,5 +139,5 @@ def test_parts_of_symbolic_size_may_be_empty(cuda, rng):
     assert len(steps(program)) == 1
     for sizes in [(1, 700, 3000), (700, 1, 2), (3000, 700, 1), (1, 1, 1)]:
         operands = draw(rng, sizes)
-        for got, want in zip(program(*on(cuda, operands)), function(*operands), strict=True):
+        for got, want in zip(program(*on(gpu, operands)), function(*operands), strict=True):
             assert_array_equal(got.numpy(), want)
