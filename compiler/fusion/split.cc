@@ -92,9 +92,7 @@ class Splitter {
   std::optional<Expr> ColumnChunk(const Space& space) const {
     int64_t least_chunk = cpu_.least_column_chunk;
     int64_t most_chunks = cpu_.most_column_chunks;
-    const bool joins_rows =
-        target_.is_gpu() && row_lengths_.contains(space.inner);
-    if (joins_rows) {
+    if (target_.is_gpu() && row_lengths_.contains(space.inner)) {
       least_chunk = gpu_.least_fused_column_chunk;
       most_chunks = gpu_.fused_chunks_per_processor * target_.multiprocessors;
     } else if (target_.is_gpu()) {
@@ -111,16 +109,8 @@ class Splitter {
     if (most_chunks < 2 || IsNonNegative(2 * least_chunk - space.length)) {
       return std::nullopt;
     }
-    const Expr chunk =
-        least_chunk * Max(CeilDiv(space.length, least_chunk * most_chunks), 1);
-    if (!joins_rows || Estimate(space.inner, 1) > gpu_.max_fused_columns) {
-      return chunk;
-    }
-    // One block takes a chunk's rows in turn. With few rows, it is better to
-    // write more partial sums than to leave multiprocessors idle.
-    const Expr share =
-        CeilDiv(space.length, tuning_.Threshold(target_.multiprocessors));
-    return Min(chunk, Max(share, std::max<int64_t>(least_chunk / 8, 2)));
+    return least_chunk *
+           Max(CeilDiv(space.length, least_chunk * most_chunks), 1);
   }
 
   const Target& target_;

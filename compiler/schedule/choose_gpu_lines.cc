@@ -438,8 +438,7 @@ class LinesChooser {
     // All the variants must add up a column in one order.
     if (config.max_length > 0) return 1;
     // There is just one block for each chunk of rows, so make it large.
-    const int64_t rows = Estimate(fusion_.domain.chunking->chunk,
-                                  problem_.tuning.chain.large_size);
+    const int64_t rows = Estimate(fusion_.domain.chunking->chunk, 1);
     // The teams combine their partials a step at a time. Half of shared memory
     // may be taken before those exchanges start to reuse theirs.
     const int64_t room =

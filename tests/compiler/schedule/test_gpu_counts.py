@@ -96,16 +96,11 @@ def test_a_row_of_symbolic_length_is_read_once(count, rng, target, longest):
 
 @pytest.mark.parametrize("length", [256, 12288, 12289])
 def test_column_sums_share_the_pass_of_a_row_kernel(count, rng, length):
-    x, dy = rng.standard_normal((2, 4096 if length == 256 else 96, length), np.float32)
+    x, dy = rng.standard_normal((2, 96, length), np.float32)
     launches, traffic = count(lambda x, dy: (standardize(x) * dy, (standardize(x) * dy).sum(0)), x, dy)
     assert len(launches) == 2
     assert traffic < (1.05 if length % 4 == 0 else 1.1)
     assert wide_share(launches[0]) > 0.9
-
-
-def test_the_column_sums_of_a_small_batch_take_many_blocks(count, rng):
-    launches, _ = count(scaled_gradients, *rng.standard_normal((2, 128, 1024), np.float32))
-    assert max(launch["grid"][0] for launch in launches) >= 32
 
 
 def test_a_short_column_of_symbolic_length_takes_few_steps(count, rng):
