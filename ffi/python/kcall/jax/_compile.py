@@ -27,14 +27,13 @@ def stablehlo(
     """The module that is to run on `platforms`. Its locations let the compiler's errors name the user's lines."""
     traced = jitted.trace(*args, **kwargs)
     _unsupported.refuse_outer_refs(traced.jaxpr)
-    rules = _platforms.lowering_rules(platforms)
+    rules = _platforms.lowering_rules(platforms) + _special_functions.LOWERING_RULES
     with _unsupported.explaining_errors(traced.jaxpr):
         if is_static(traced.jaxpr.in_avals):
             return str(lower_body(traced, rules).as_text(debug_info=locations))
         # Only an export spells out how symbolic sizes follow from the operands.
         calls = [*_custom_calls(traced.jaxpr), *_special_functions.CALL_TARGETS]
         checks = [jax.export.DisabledSafetyCheck.custom_call(name) for name in calls]
-        rules += _special_functions.LOWERING_RULES
         return str(export_body(jitted, rules, checks)(*args, **kwargs).mlir_module())
 
 

@@ -1,7 +1,7 @@
-"""Keeps special functions whole in a module of symbolic shape.
+"""Keeps special functions whole, so that kcall's own code computes them.
 
-`jax.export` expands these into XLA's formulas, which are slower and less accurate than kcall's own. A function would
-then give other bits at a symbolic size than at a static one.
+`jax.export` expands these into XLA's formulas, and JAX 0.12 always expands some into its own. A function's error and
+bits would then depend on whether its sizes are symbolic, and on JAX's version.
 """
 
 import functools
@@ -28,7 +28,8 @@ _PRIMITIVES = {
 CALL_TARGETS = tuple(_PRIMITIVES)
 
 
-def _call(target: str, *operands: Any) -> Any:
+def _call(target: str, *operands: Any, accuracy: Any = None) -> Any:
+    del accuracy  # JAX's own rule for erfc checks no tolerance either.
     same_shape = jnp.broadcast_arrays(*operands)
     return jax.ffi.ffi_call(target, jax.ShapeDtypeStruct(same_shape[0].shape, same_shape[0].dtype))(*same_shape)
 
