@@ -3,8 +3,10 @@
 #include "compiler/codegen/backend.h"
 #include "compiler/codegen/emitter.h"
 #include "compiler/ir/unhandled.h"
+#include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/IntrinsicsX86.h"
+#include "llvm/IR/PatternMatch.h"
 
 namespace kcall::codegen {
 namespace {
@@ -65,6 +67,9 @@ class HostEmitter : public Emitter {
       return PlainLoad(access);
     }
     llvm::Value* zero = llvm::Constant::getNullValue(access.type);
+    if (const std::optional<Access> prefix = AsPrefix(access)) {
+      return PadWithZeros(PlainLoad(*prefix), LaneCount(access.type));
+    }
     if (UsesIntrinsic(access, /*is_store=*/false)) {
       llvm::Value* mask = IntrinsicMask(access, /*is_store=*/false);
       return Tagged(
@@ -89,6 +94,10 @@ class HostEmitter : public Emitter {
   void Store(const Access& access, llvm::Value* value) override {
     if (access.is_consecutive() && !access.has_lane_mask()) {
       return PlainStore(access, value);
+    }
+    if (const std::optional<Access> prefix = AsPrefix(access)) {
+      const int lanes = LaneCount(prefix->type);
+      return PlainStore(*prefix, Slice(value, 0, lanes));
     }
     if (UsesIntrinsic(access, /*is_store=*/true)) {
       llvm::Value* mask = IntrinsicMask(access, /*is_store=*/true);
@@ -260,6 +269,50 @@ class HostEmitter : public Emitter {
     llvm::SmallVector<int> mask;
     for (int i = 0; i < wanted_lanes; ++i) mask.push_back(i % lanes);
     return b_.CreateShuffleVector(value, mask);
+  }
+
+  // The same access as a shorter one with no lane mask, if only its first lanes
+  // can be on, and those together, as at the end of a row of static length.
+  // That takes a few plain moves, where masked ones are slow without AVX-512.
+  std::optional<Access> AsPrefix(Access access) const {
+    if (job_.target.vector_bytes >= 64 || !access.is_consecutive()) {
+      return std::nullopt;
+    }
+    auto* lanes = llvm::dyn_cast<llvm::Constant>(access.mask);
+    llvm::Value* uniform = nullptr;
+    if (!lanes) {
+      namespace pm = llvm::PatternMatch;
+      if (!pm::match(access.mask, pm::m_c_And(pm::m_Constant(lanes),
+                                              pm::m_Value(uniform)))) {
+        return std::nullopt;
+      }
+      uniform = llvm::getSplatValue(uniform);
+      if (!uniform) return std::nullopt;
+    }
+    int length = 0;
+    for (int lane = 0; lane < LaneCount(access.type); ++lane) {
+      if (lanes->getAggregateElement(lane)->isNullValue()) continue;
+      if (lane != length++) return std::nullopt;
+    }
+    if (length == 0) return std::nullopt;
+    access.type = WithLanes(access.element(), length);
+    access.mask = uniform;
+    access.alignment = ElementAlignment(access);
+    return access;
+  }
+
+  llvm::Value* PadWithZeros(llvm::Value* value, int wanted_lanes) {
+    llvm::Type* type = value->getType();
+    const int lanes = LaneCount(type);
+    if (lanes == 1) {
+      return b_.CreateInsertElement(
+          llvm::Constant::getNullValue(WithLanes(type, wanted_lanes)), value,
+          uint64_t{0});
+    }
+    llvm::SmallVector<int> mask;
+    for (int i = 0; i < wanted_lanes; ++i) mask.push_back(std::min(i, lanes));
+    return b_.CreateShuffleVector(value, llvm::Constant::getNullValue(type),
+                                  mask);
   }
 
   bool HasMaskedInstruction(const Access& access, bool is_store) const {
