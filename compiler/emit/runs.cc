@@ -73,12 +73,13 @@ class Runs {
     const Accumulator total(site_.emitter(), node_, UpdatesAt(begin),
                             site_.lanes());
     builder_.For(begin + 1, end, [&](Reg i) {
-      if (prefetch_ > 0) Prefetch(i + prefetch_);
+      if (prefetch_ > 0) UpdatesAt(Ahead(i), site_.Prefetching());
       const Reg next = TargetAt(i);
       const Regs updates = UpdatesAt(i);
       builder_.If(
           next == target.Get(), [&] { total.Add(updates); },
           [&] {
+            if (prefetch_ > 0) PrefetchBin(TargetAt(Ahead(i)));
             builder_.If(
                 is_first_run.Get(),
                 [&] { Leave(0, first_target, total.Get()[0]); },
@@ -107,14 +108,15 @@ class Runs {
         .Evaluate(targets_, {row_, indices_.Bind(position, count_)});
   }
 
-  void Prefetch(Reg position) const {
-    position = Min(position, indices_.Emit(count_ - 1, position.dtype()));
-    UpdatesAt(position, site_.Prefetching());
+  Reg Ahead(Reg position) const {
+    return Min(position + prefetch_,
+               indices_.Emit(count_ - 1, position.dtype()));
+  }
+
+  void PrefetchBin(Reg target) const {
     const Shape& dims = node_.type().dims;
     const Expr bin = indices_.Clamp(
-        indices_.Bind(Convert(TargetAt(position), indices_.dtype()),
-                      dims[1] + 1),
-        dims[1]);
+        indices_.Bind(Convert(target, indices_.dtype()), dims[1] + 1), dims[1]);
     site_.Prefetching().Read(*site_.emitter().Buffer(node_.result()),
                              Linearize({row_, bin, inner_}, dims),
                              site_.mask());

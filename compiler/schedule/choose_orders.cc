@@ -112,8 +112,11 @@ std::vector<Config> ChooseRuns(const Problem& problem) {
   const Stage& stage = problem.fusion.stages[0];
   const Expr& inner = stage.dims[2];
   if (!problem.target.is_gpu()) {
-    const int lanes =
-        CpuLanes(problem, PowerOfTwoAtLeast(problem.Guess(inner)));
+    const int whole = PowerOfTwoAtLeast(problem.Guess(inner));
+    int lanes = CpuLanes(problem, whole);
+    // Each vector is a trip to a random address, so longer ones pay, unless the
+    // last needs a mask that is only known at run time.
+    if (inner.is_constant()) lanes = std::min({2 * lanes, whole, kMaxCpuLanes});
     const int64_t chunk = stage.node->get<ChunkAttrs>().chunk.constant();
     const int64_t block = problem.tuning.cpu.block_elements / (chunk * lanes);
     return {

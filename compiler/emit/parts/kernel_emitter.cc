@@ -133,7 +133,10 @@ Reg KernelEmitter::IsNontemporal(Value output) const {
 void KernelEmitter::Prefetch(const kernel::Access& access) {
   const int line = kCacheLineBytes / ByteWidth(access.memory->dtype);
   for (int i = 0; i < access.lanes; i += line) {
-    builder_.Prefetch(*access.memory, access.index + i);
+    // What follows a partial vector may be another row, which is not needed.
+    const bool may_be_off = i > 0 && access.mask && access.mask.lanes() > 1;
+    builder_.If(may_be_off ? Lanes(access.mask, i, 1) : Reg(),
+                [&] { builder_.Prefetch(*access.memory, access.index + i); });
   }
 }
 
