@@ -98,6 +98,12 @@ class Chooser {
         std::clamp(Parts(rows, Parts(tuning_.wanted_cpu_blocks, other_blocks)),
                    tuning_.least_block_rows, tuning_.most_block_rows);
     config.packs = Parts(problem_.tuning.Threshold(block_rows), in_pack);
+    // Each block of rows packs the columns again. Where that is slow, a block
+    // gives up columns before it gives up rows.
+    if (PacksColumnsInPieces() && !Fits(CpuProductScratch(layout_, config))) {
+      tile.panels = Parts(tile.panels, 2);
+      tile.result_lanes = ResultLanes(tile);
+    }
     while (!Fits(CpuProductScratch(layout_, config))) {
       --(config.packs > 1 ? config.packs : tile.panels);
     }
@@ -111,6 +117,13 @@ class Chooser {
   template <typename Scratch>
   static bool Fits(const Scratch& scratch) {
     return scratch.bytes() <= kMaxCpuScratchBytes;
+  }
+
+  // Whether the columns are contiguous for less than a vector at a time, as in
+  // an image with its three channels last.
+  bool PacksColumnsInPieces() const {
+    return !CanStream() &&
+           IsNonNegative(lanes_ - 1 - layout_.contiguous(kColumns).segment());
   }
 
   CpuTile Tile(int lanes) const {
