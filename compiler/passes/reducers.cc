@@ -72,17 +72,12 @@ bool AreRepeatable(const Graph& reducer, const Values& inits) {
   return trial.Combine(trial.inits, trial.inits) == trial.inits;
 }
 
-bool GroupingMatters(const Graph& reducer, const Values& inits,
-                     bool ends_with_inits) {
-  if (CommutativeOp(reducer)) return false;
-  Trial t(reducer, inits);
-  const Values x = t.Sample(2);
-  const Values y = t.Sample(3);
-  const Values z = t.Sample(1);
-  const Values left = t.Combine(t.Combine(t.Combine(t.inits, x), y), z);
-  const Values last = ends_with_inits ? t.Combine(z, t.inits) : z;
-  const Values right = t.Combine(t.inits, t.Combine(x, t.Combine(y, last)));
-  return !std::ranges::equal(left, right, [](Value a, Value b) {
+bool TrailingInitsMatter(const Graph& reducer, const Values& inits) {
+  Trial trial(reducer, inits);
+  Values total = trial.inits;
+  for (int value : {2, 3, 1}) total = trial.Combine(total, trial.Sample(value));
+  const Values extended = trial.Combine(total, trial.inits);
+  return !std::ranges::equal(total, extended, [](Value a, Value b) {
     return a == b || !SplatValue(a) || !SplatValue(b);
   });
 }

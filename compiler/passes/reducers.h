@@ -22,12 +22,9 @@ Region OverwritingCombiner(const Values& operands);
 // Whether combining `inits` with themselves is known to give them back.
 bool AreRepeatable(const Graph& reducer, const Values& inits);
 
-// Whether a sample shows that a fold from the right differs from one from the
-// left. Both start with the inits, and the first may also end with them.
-// StableHLO asks for an associative reducer, but a window can keep the order of
-// any other. Needs a scalar region.
-bool GroupingMatters(const Graph& reducer, const Values& inits,
-                     bool ends_with_inits);
+// Whether a sample shows that a fold changes if it ends with `inits`, as well
+// as starting with them. Needs a scalar region.
+bool TrailingInitsMatter(const Graph& reducer, const Values& inits);
 
 }  // namespace kcall
 

@@ -70,9 +70,13 @@ std::optional<Values> RecognizeScan(Builder& b, const Node& node,
   const std::optional<Direction> direction = CumulativeDirection(node);
   const Values inits(operands.begin() + count, operands.end());
   const Graph& reducer = *node.regions[0];
-  if (!direction || !AreRepeatable(reducer, inits) ||
-      GroupingMatters(reducer, inits, direction->backwards) ||
-      !(CommutativeOp(reducer) || SeemsAssociative(reducer, operands))) {
+  if (!direction || !AreRepeatable(reducer, inits)) return std::nullopt;
+  // StableHLO asks for an associative reducer, but a window can keep the order
+  // of any other. Of backward windows, all but the first end in padding.
+  const bool commutes = CommutativeOp(reducer).has_value();
+  if (!commutes &&
+      (!SeemsAssociative(reducer, operands) ||
+       (direction->backwards && TrailingInitsMatter(reducer, inits)))) {
     return std::nullopt;
   }
   const Axes reversed = direction->backwards ? Axes{direction->axis} : Axes{};
@@ -84,7 +88,7 @@ std::optional<Values> RecognizeScan(Builder& b, const Node& node,
   }
   Values results = b.Add(std::move(scan)).results();
   for (Value& result : results) result = b.Reverse(result, reversed);
-  if (direction->backwards && !CommutativeOp(reducer)) {
+  if (direction->backwards && !commutes) {
     return PrependInits(b, reducer, inits, results);
   }
   return results;
