@@ -17,12 +17,12 @@ Result GetTupleElement(Context& context) {
     return InvalidArgument("get-tuple-element takes one tuple");
   }
   const auto& [shape, tensors] = *context.operands[0];
-  const std::optional<int64_t> position = FirstArrayAt(*shape, {index});
-  if (!position) {
+  const auto part = shape->type->PartAt({index});
+  if (!part) {
     return InvalidArgument("a tuple of ", shape->elements.size(),
                            " has no element ", index);
   }
-  const auto first = tensors.begin() + *position;
+  const auto first = tensors.begin() + part->position;
   return Tensors(first, first + shape->elements[index].type->tensor_count);
 }
 

@@ -142,11 +142,6 @@ std::vector<const Shape*> Arrays(const Shape& shape) {
   return arrays;
 }
 
-std::optional<int64_t> FirstArrayAt(const Shape& shape, const Integers& path) {
-  const auto part = shape.type->PartAt(path);
-  return part ? std::optional(part->position) : std::nullopt;
-}
-
 std::vector<Alias> ReadAliases(Cursor& cursor, const Shape& result,
                                const std::vector<const Shape*>& operands) {
   Integers firsts = {0};

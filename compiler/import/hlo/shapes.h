@@ -4,7 +4,6 @@
 #define KCALL_COMPILER_IMPORT_HLO_SHAPES_H_
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "compiler/import/cursor.h"
@@ -21,10 +20,6 @@ Integers Dims(const syntax::Type& type);
 
 // The arrays in `shape`, in order.
 std::vector<const Shape*> Arrays(const Shape& shape);
-
-// The position among those arrays of the first one at `path`, which picks an
-// element of each nested tuple in turn.
-std::optional<int64_t> FirstArrayAt(const Shape& shape, const Integers& path);
 
 // A result that shares an operand's memory. Both are counted in arrays, as if
 // all tuples were flattened.
