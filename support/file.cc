@@ -46,15 +46,28 @@ bool WriteAndClose(Descriptor& file, absl::string_view contents) {
   return WriteAll(file.number(), contents) && close(file.Release()) == 0;
 }
 
+// Empty, or ends in a slash.
+std::string FolderOf(const std::string& path) {
+  return path.substr(0, path.rfind('/') + 1);
+}
+
+// Unlike realpath, this also follows a link to a file that does not exist yet.
+// The links must not form a loop.
+std::string FollowLinks(std::string path) {
+  char target[PATH_MAX];
+  for (ssize_t size; (size = readlink(path.c_str(), target, PATH_MAX)) > 0;) {
+    path = (target[0] == '/' ? "" : FolderOf(path)).append(target, size);
+  }
+  return path;
+}
+
 // Writes a regular file in one step, as other processes see it. Each method
 // that fails leaves its cause in errno.
 class AtomicWriter {
  public:
   // `old_mode` is that of the file to be replaced, if there is one.
   AtomicWriter(const std::string& path, std::optional<mode_t> old_mode)
-      : path_(path),
-        folder_(path.substr(0, path.rfind('/') + 1)),
-        old_mode_(old_mode) {}
+      : path_(path), folder_(FolderOf(path)), old_mode_(old_mode) {}
 
   // The file has no name until it is whole, so a process that is killed while
   // writing leaves nothing.
@@ -117,7 +130,7 @@ class AtomicWriter {
   }
 
   const std::string path_;
-  const std::string folder_;  // Empty, or ends in a slash.
+  const std::string folder_;
   const std::optional<mode_t> old_mode_;
 };
 
@@ -188,6 +201,7 @@ absl::Status WriteDescriptor(int descriptor, absl::string_view name,
 absl::Status WriteFile(const std::string& path, absl::string_view contents) {
   struct stat old;
   const bool exists = stat(path.c_str(), &old) == 0;
+  if (!exists && errno != ENOENT) return LastError("write", path);
   if (exists && !S_ISREG(old.st_mode)) {
     Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
     return file.is_open() && WriteAndClose(file, contents)
@@ -196,9 +210,8 @@ absl::Status WriteFile(const std::string& path, absl::string_view contents) {
   }
 
   // A symbolic link stays, and the file that it names is replaced.
-  char resolved[PATH_MAX];
   const AtomicWriter writer(
-      realpath(path.c_str(), resolved) ? resolved : path,
+      FollowLinks(path),
       exists ? std::optional(old.st_mode & 0777) : std::nullopt);
   return writer.Write(contents) ? absl::OkStatus() : LastError("write", path);
 }

@@ -173,11 +173,13 @@ def contents(folder="."):
         ("new.kx", ["prlimit", "--fsize=100"], "File too large"),
         ("full.kx", [], "No space left on device"),
         ("folder.kx", [], "Is a directory"),
+        ("loop.kx", [], "Too many levels of symbolic links"),
     ],
 )
 def test_a_failed_write_changes_nothing(output, under, cause):
     Path("old.kx").write_text("old")
     Path("full.kx").symlink_to("/dev/full")
+    Path("loop.kx").symlink_to("loop.kx")
     Path("folder.kx").mkdir()
     before = contents()
     assert f"cannot write {output}: {cause}" in kcompile(f"op.mlir -o {output} --target cpu", status=1, under=under)

@@ -280,6 +280,16 @@ def test_a_write_that_fails_half_way_leaves_the_old_output(output):
     assert sorted(os.listdir()) == [output, "x.npy"]
 
 
+def test_an_output_is_made_where_its_links_lead():
+    np.save("x.npy", X)
+    Path("runs").mkdir()
+    Path("out.npy").symlink_to(Path("runs/latest.npy").absolute())
+    Path("runs/latest.npy").symlink_to("new.npy")
+    square_add("x.npy", "x.npy", "-o", "out.npy", "--device", "cpu")
+    np.testing.assert_array_equal(np.load("runs/new.npy"), X * X + X)
+    assert Path("out.npy").is_symlink() and Path("runs/latest.npy").is_symlink()
+
+
 def test_replacing_an_output_keeps_its_link_and_its_permissions():
     np.save("x.npy", X)
     Path("shared.npy").touch()
