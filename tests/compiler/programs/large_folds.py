@@ -66,6 +66,24 @@ def latest_multiple(p, x):
     return p.apply(f"latest_multiple {axis} {backwards=}", function, at_most(p, x, 30_000))
 
 
+def running_balance(p, x):
+    """A cumulative sum that never falls below 0. The reducer is not associative, so the order must be kept."""
+    axis = any_axis(p, x)
+    length = x.shape[axis]
+    p.require(x.is_static(axis) and length * x.arrays[0].size <= 10_000_000)
+    x = at_most(p, convert(p, x, p.pick([np.float32, np.int32])), 100)
+
+    def function(xp, x):
+        if xp is np:
+            totals = x.cumsum(axis, x.dtype)
+            return totals - np.minimum.accumulate(totals.clip(max=0), axis)
+        ones, padding = [1] * x.ndim, replaced([(0, 0)] * x.ndim, axis, (length - 1, 0))
+        window = replaced(ones, axis, length)
+        return lax.reduce_window(x, x.dtype.type(0), lambda a, b: (a + b).clip(0), window, ones, padding)
+
+    return p.apply(f"running_balance {axis}", function, x)
+
+
 def tiles(p, x):
     """Sums or maxima of windows that do not overlap: whole lines, or tiles with or without gaps and padding."""
     axes = line_axes(p, x, some_axes(p, x)[:2])
@@ -128,4 +146,4 @@ def dropout(p, x):
     return p.apply(f"dropout {algorithm} {dtype.__name__}", function, x, key)
 
 
-FOLD_STEPS = [affine_fold, latest_multiple, tiles, pool_gradient, dropout]
+FOLD_STEPS = [affine_fold, latest_multiple, running_balance, tiles, pool_gradient, dropout]

@@ -263,6 +263,14 @@ def arithmetic(p, x):
     return p.apply(name, lambda xp, a, b: getattr(xp, name)(a, b), *operands)
 
 
+def quotient(p, x):
+    """A CPU divides integers as floats, and must not multiply by the reciprocal of a divisor that a row shares."""
+    p.require(x.rank > 0)
+    x = convert(p, x, p.pick([np.int8, np.int16, np.uint16, np.int32]))
+    divisor = p.operand(x, lambda shape: [*shape[:-1], 1], low=1, high=100)
+    return p.apply("quotient", lambda xp, x, divisor: x // divisor, x, divisor)
+
+
 def bias_and_narrow(p, x):
     """How most layers end. The result is returned, so that its stores lie between guard bytes."""
     p.require(x.rank > 0)
@@ -384,6 +392,6 @@ def product(p, x):
 STEPS = [
     *[shuffle, regroup, transpose, arithmetic, convert, reduction, normalize, bias_and_narrow] * 3,
     *[split_axis, merge_axes, flip, cut, pad, concatenate, repeat, take, dynamic_slice, dynamic_update],
-    *[select, triangle, argmax, cumulative, max_pool, product, dequantize],
+    *[select, triangle, argmax, cumulative, max_pool, product, dequantize, quotient],
 ]
 ROW_STEPS = [normalize_rows, arithmetic, convert, bias_and_narrow, select, triangle, reduction, argmax, cumulative]

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from test_large_programs import seeds
+from seeds import seeds
 from test_loops import all_steps, module_of, steps_of
 
 ROWS, STEPS, POINTS, TERMS = 90, 10, 3, 12

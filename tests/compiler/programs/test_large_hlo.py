@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 from large_programs import Layers, Program, Tuples
-from test_large_programs import seeds
+from seeds import seeds
 
 import kcall
 

@@ -1,21 +1,15 @@
 """Random programs at real sizes give exactly NumPy's results. KCALL_TEST_SEEDS=FIRST-LAST picks other seeds."""
 
 import itertools
-import os
 
 import numpy as np
 import pytest
 from guarded import run_guarded
 from large_leaves import Leaves
 from large_programs import Layers, Program, Rows, Tuples
+from seeds import seeds
 
 import kcall
-
-
-def seeds(default):
-    first, _, last = os.environ.get("KCALL_TEST_SEEDS", default).partition("-")
-    return range(int(first), int(last or first) + 1)
-
 
 CASES = [*((Program, seed) for seed in seeds("0-59")), *((Layers, seed) for seed in seeds("0-23"))]
 CASES += [(Tuples, seed) for seed in seeds("0-15")]
@@ -38,7 +32,8 @@ def test_large_program(case, each_machine):
     print(f"compiled for {target}")
     # Views take twice the code and another run, so each machine has them for every third seed.
     has_views = (seed + sum(each_machine.target.encode())) % 3 == 0
-    compiled = kcall.compile(module, targets=[target], compact_only=not has_views)
+    # The programs round nothing, so fast math may not change their results.
+    compiled = kcall.compile(module, targets=[target], compact_only=not has_views, fast_math=seed % 4 == 3)
     stride_seeds = [None, seed] if has_views else [None]
     for (run, (operands, wanted)), stride_seed in itertools.product(enumerate(program.runs()), stride_seeds):
         aligned = (seed + run) % 5 != 0

@@ -1,9 +1,5 @@
-"""Random JAX programs, with control flow and with ops that XLA must keep, give the same with fuse as without.
+"""Random JAX programs, with control flow and with ops that XLA must keep, give the same with fuse as without."""
 
-KCALL_FUSE_SEEDS=100:200 runs other seeds.
-"""
-
-import os
 import random
 
 import jax
@@ -11,13 +7,14 @@ import jax.numpy as jnp
 import pytest
 from helpers import assert_close, count_calls, normal, take_every_region
 from jax import lax
+from seeds import seeds
 
 from kcall.jax import fuse
 
-CHOSEN_SEEDS = range(9)
-SEEDS = range(*map(int, text.split(":"))) if (text := os.environ.get("KCALL_FUSE_SEEDS")) else CHOSEN_SEEDS
 N = 8
 CONSTANT = normal(N, N, seed=9) / N
+# A pair that is partly outside is dropped whole.
+ROW_PAIRS = lax.ScatterDimensionNumbers((1, 2), (), (0,))
 
 # Each takes two matrices and a small number, and gives a matrix. They are smooth and bounded, so errors stay small.
 OPS = [
@@ -38,6 +35,7 @@ OPS = [
     lambda a, b, k: a.at[k].set(b[0]),
     lambda a, b, k: lax.dynamic_update_slice(a, b[:2, :3], (k, 1)),
     lambda a, b, k: a.at[jnp.array([k, 0, k])].add(b[:3] / 3),
+    lambda a, b, k: lax.scatter_add(a, jnp.array([[k - 1], [N - k]]), b[:4].reshape(2, 2, N) / 2, ROW_PAIRS),
     lambda a, b, k: a * jax.random.uniform(jax.random.key(k), a.shape),
     lambda a, b, k: jax.nn.softplus(a) / 2,
     # XLA keeps these.
@@ -95,7 +93,7 @@ def gradient(program):
     return jax.grad(lambda a, b: sum(jnp.sin(y).mean(0).sum() for y in program(a, b)), (0, 1))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", seeds("0-8"))
 def test_a_random_program(seed, monkeypatch):
     take_every_region(monkeypatch)
     program = make_program(random.Random(seed), depth=2)
@@ -106,6 +104,6 @@ def test_a_random_program(seed, monkeypatch):
     ][seed % 3]
     a, b = normal(N, N, seed=seed), normal(N, N, seed=seed + 1)
     lowered = jax.jit(fused, donate_argnums=(0, 1)[: seed % 4], keep_unused=True).lower(a, b)
-    assert count_calls(lowered.as_text()) > 0 or seed not in CHOSEN_SEEDS  # Another may have only XLA's ops.
+    assert count_calls(lowered.as_text()) > 0 or seed > 8  # A later one may have only XLA's ops.
     got = lowered.compile()(jnp.array(a), jnp.array(b))
     assert_close(got, jax.jit(plain)(a, b), 2e-4)

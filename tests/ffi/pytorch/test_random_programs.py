@@ -1,11 +1,8 @@
-import os
-
 import pytest
 import torch
 from choices import Greedy, Watched
 from random_programs import Program
-
-FIRST, COUNT = map(int, os.environ.get("KCALL_TORCH_SEEDS", "0,24").split(","))
+from seeds import seeds
 
 
 def outcome(function, arguments):
@@ -13,7 +10,7 @@ def outcome(function, arguments):
     return [*function(*arguments), *arguments]
 
 
-@pytest.mark.parametrize("seed", range(FIRST, FIRST + COUNT))
+@pytest.mark.parametrize("seed", seeds("0-23"))
 def test_results_and_arguments_are_eager_s(seed):
     program = Program(seed)
     compiled = (Watched if seed % 3 == 0 else Greedy)().compile(program, dynamic=seed % 4 == 0)
