@@ -20,6 +20,10 @@ else()
   message(WARNING "${KCALL_CUDA_HOME} lacks ptxas or libdevice, so the stock "
                   "kernels will run on the CPU only")
 endif()
+# The test of a build by pip has no need to compile them all a second time.
+if(KCALL_TEST_STOCK_TARGETS)
+  list(FILTER targets INCLUDE REGEX ${KCALL_TEST_STOCK_TARGETS})
+endif()
 list(TRANSFORM targets PREPEND --target=)
 
 # stock_kernels(source entries...)

@@ -11,7 +11,10 @@ import installed
 import pytest
 from installed import AS_THE_PRESET, ODD, ROOT, SYSTEM_PATH, VERSION, run
 
-BUILDING = AS_THE_PRESET | {"SKBUILD_BUILD_DIR": "build-wheel"}
+BUILDING = AS_THE_PRESET | {
+    "SKBUILD_BUILD_DIR": "build-wheel",
+    "CMAKE_ARGS": "-DKCALL_TEST_STOCK_TARGETS=x86-64-v2|aarch64|sm_80",
+}
 
 
 class Environment:
