@@ -122,10 +122,10 @@ bool FillsVectors(const Problem& problem, int size, const Expr& length,
       length.is_constant() && tuples * size <= kLargestTuple &&
       length * size != problem.fusion.domain.elements;
   if (!could_be_one_tuple) return true;
-  // Each piece is computed for the whole vector, and without mask registers a
-  // partial vector is slow to store.
+  // Each piece is computed for the whole vector. Without mask registers a
+  // partial vector takes several moves, so there should be a whole one too.
   return 2 * tuples > lanes * PiecesInRow(problem.fusion, size, length) &&
-         (problem.target.has_mask_registers || tuples % lanes == 0);
+         (problem.target.has_mask_registers || tuples >= lanes);
 }
 
 }  // namespace
