@@ -8,39 +8,6 @@
 #include "compiler/passes/simplify.h"
 
 namespace kcall {
-namespace {
-
-// Applies a reducer in a scratch graph, to see what constant folding makes of
-// it.
-class Trial {
- public:
-  Trial(const Graph& reducer, const Values& real_inits) : reducer_(reducer) {
-    for (Value init : real_inits) {
-      const std::optional<Scalar> constant = SplatValue(init);
-      inits.push_back(constant ? b_.Splat(*constant)
-                               : b_.Parameter(init.type()));
-    }
-  }
-
-  Values Sample(int value) {
-    Values values;
-    for (Value init : inits) values.push_back(b_.SplatLike(init, value));
-    return values;
-  }
-
-  Values Combine(Values first, const Values& second) {
-    first.insert(first.end(), second.begin(), second.end());
-    return FoldScalarRegion(b_, reducer_, first);
-  }
-
-  Values inits;
-
- private:
-  const Graph& reducer_;
-  Builder b_;
-};
-
-}  // namespace
 
 std::optional<Op> CommutativeOp(const Graph& reducer) {
   const Value result = reducer.results[0];
@@ -68,18 +35,16 @@ Region OverwritingCombiner(const Values& operands) {
 
 bool AreRepeatable(const Graph& reducer, const Values& inits) {
   if (!IsScalarRegion(reducer)) return false;
-  Trial trial(reducer, inits);
-  return trial.Combine(trial.inits, trial.inits) == trial.inits;
-}
-
-bool TrailingInitsMatter(const Graph& reducer, const Values& inits) {
-  Trial trial(reducer, inits);
-  Values total = trial.inits;
-  for (int value : {2, 3, 1}) total = trial.Combine(total, trial.Sample(value));
-  const Values extended = trial.Combine(total, trial.inits);
-  return !std::ranges::equal(total, extended, [](Value a, Value b) {
-    return a == b || !SplatValue(a) || !SplatValue(b);
-  });
+  // Constant folding tries them in a scratch graph.
+  Builder b;
+  Values once;
+  for (Value init : inits) {
+    const std::optional<Scalar> constant = SplatValue(init);
+    once.push_back(constant ? b.Splat(*constant) : b.Parameter(init.type()));
+  }
+  Values twice = once;
+  twice.insert(twice.end(), once.begin(), once.end());
+  return FoldScalarRegion(b, reducer, twice) == once;
 }
 
 }  // namespace kcall

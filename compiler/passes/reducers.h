@@ -22,10 +22,6 @@ Region OverwritingCombiner(const Values& operands);
 // Whether combining `inits` with themselves is known to give them back.
 bool AreRepeatable(const Graph& reducer, const Values& inits);
 
-// Whether a sample shows that a fold changes if it ends with `inits`, as well
-// as starting with them. Needs a scalar region.
-bool TrailingInitsMatter(const Graph& reducer, const Values& inits);
-
 }  // namespace kcall
 
 #endif  // KCALL_COMPILER_PASSES_REDUCERS_H_

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "compiler/ir/axes.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/compose.h"
 #include "compiler/passes/associativity.h"
@@ -16,6 +17,7 @@ namespace {
 struct Direction {
   int axis;
   bool backwards;
+  Expr excess;  // How much longer than the axis the window is.
 };
 
 std::optional<Direction> CumulativeDirection(const Node& node) {
@@ -35,7 +37,7 @@ std::optional<Direction> CumulativeDirection(const Node& node) {
         (low != 0 && low != window - 1)) {
       return std::nullopt;
     }
-    direction = {axis, low == 0};
+    direction = {axis, low == 0, window - dims[axis]};
   }
   return direction;
 }
@@ -63,6 +65,29 @@ Values PrependInits(Builder& b, const Graph& reducer, const Values& inits,
   return FoldScalarRegion(b, reducer, arguments);
 }
 
+// A backward scan ends with the inits, as a window that reaches the padding
+// does. But the first window may hold just the axis, and is then a reduce.
+Values CorrectFirstWindow(Builder& b, const Node& window,
+                          const Values& operands, const Direction& direction,
+                          Values totals) {
+  if (IsNonNegative(direction.excess - 1)) return totals;
+  const auto inits = operands.begin() + totals.size();
+  const Values firsts =
+      b.Reduce({operands.begin(), inits}, {inits, operands.end()},
+               window.regions[0], {{direction.axis}});
+  const Shape& dims = window.type().dims;
+  const Axes others = OtherAxes({direction.axis}, window.type().rank());
+  const Value has_no_padding =
+      b.Compare(Comparison::kLe, b.Iota({DType::kI64, dims}, direction.axis),
+                b.Broadcast(SizeValue(b, -direction.excess), dims));
+  for (int i = 0; i < totals.size(); ++i) {
+    totals[i] = b.Elementwise(
+        Op::kSelect,
+        {has_no_padding, b.Broadcast(firsts[i], dims, others), totals[i]});
+  }
+  return totals;
+}
+
 std::optional<Values> RecognizeScan(Builder& b, const Node& node,
                                     const Values& operands) {
   if (node.op != Op::kReduceWindow) return std::nullopt;
@@ -72,13 +97,9 @@ std::optional<Values> RecognizeScan(Builder& b, const Node& node,
   const Graph& reducer = *node.regions[0];
   if (!direction || !AreRepeatable(reducer, inits)) return std::nullopt;
   // StableHLO asks for an associative reducer, but a window can keep the order
-  // of any other. Of backward windows, all but the first end in padding.
+  // of any other.
   const bool commutes = CommutativeOp(reducer).has_value();
-  if (!commutes &&
-      (!SeemsAssociative(reducer, operands) ||
-       (direction->backwards && TrailingInitsMatter(reducer, inits)))) {
-    return std::nullopt;
-  }
+  if (!commutes && !SeemsAssociative(reducer, operands)) return std::nullopt;
   const Axes reversed = direction->backwards ? Axes{direction->axis} : Axes{};
   Node scan{Op::kScan, operands, node.types, AxisAttrs{direction->axis},
             node.regions};
@@ -88,10 +109,9 @@ std::optional<Values> RecognizeScan(Builder& b, const Node& node,
   }
   Values results = b.Add(std::move(scan)).results();
   for (Value& result : results) result = b.Reverse(result, reversed);
-  if (direction->backwards && !commutes) {
-    return PrependInits(b, reducer, inits, results);
-  }
-  return results;
+  if (!direction->backwards || commutes) return results;
+  return CorrectFirstWindow(b, node, operands, *direction,
+                            PrependInits(b, reducer, inits, results));
 }
 
 }  // namespace

@@ -46,24 +46,30 @@ def affine_fold(p, x):
 
 
 def latest_multiple(p, x):
-    """A cumulative window, forwards or backwards, that keeps the last multiple of 16 other than 0."""
-    axis, backwards = line_axis(p, x), p.one_in(2)
+    """A cumulative window, forwards or backwards, that keeps the last multiple of 16 other than 0.
+
+    An init other than 0 is no identity, so it shows which windows have padding.
+    """
+    axis, backwards, init = line_axis(p, x), p.one_in(2), p.pick([0, 1])
     x = number(p, x)
 
     def function(xp, x):
-        length, zero = x.shape[axis], xp.zeros((), x.dtype)
+        length, zero, start = x.shape[axis], x.dtype.type(0), x.dtype.type(init)
         x = xp.where(x.astype(np.int32) % 16 == 0, x, zero)
         if xp is not np:
             ones, none = [1] * x.ndim, [(0, 0)] * x.ndim
             padding = replaced(none, axis, (0, length - 1) if backwards else (length - 1, 0))
             window = replaced(ones, axis, length)
-            return lax.reduce_window(x, zero, lambda a, b: lax.select(b == 0, a, b), window, ones, padding)
+            return lax.reduce_window(x, start, lambda a, b: lax.select(b == 0, a, b), window, ones, padding)
         positions = np.indices(x.shape, sparse=True)[axis]
         found = np.where(x != 0, positions, -1)
         last = found.max(axis, keepdims=True) if backwards else np.maximum.accumulate(found, axis)
-        return np.where(last >= (positions if backwards else 0), np.take_along_axis(x, last, axis), zero)
+        is_kept = last >= (positions if backwards else 0)
+        if backwards and init:
+            is_kept &= positions == 0
+        return np.where(is_kept, np.take_along_axis(x, last, axis), start)
 
-    return p.apply(f"latest_multiple {axis} {backwards=}", function, at_most(p, x, 30_000))
+    return p.apply(f"latest_multiple {axis} {backwards=} {init=}", function, at_most(p, x, 30_000))
 
 
 def running_balance(p, x):

@@ -192,6 +192,23 @@ def test_a_backward_window_starts_from_its_init(run, length):
     assert_array_equal(run(last_nonzero, x).view(np.uint32), want.view(np.uint32))
 
 
+@pytest.mark.parametrize(("length", "excess"), [(3, 0), (3, 1), (40_000, 0)])
+@pytest.mark.parametrize(
+    "step",
+    [lambda a, b: lax.select(b != 0, b, a), lambda a, b: lax.select(abs(a) > abs(b), a, b)],
+    ids=["last nonzero", "last largest"],
+)
+def test_a_backward_window_ends_with_its_init_only_where_it_is_padded(run, step, length, excess):
+    def windows(x):
+        size = length + excess
+        return lax.reduce_window(x, np.int32(1), step, (size, 1), (1, 1), [(0, size - 1), (0, 0)])
+
+    x = np.full((length, 2), -1, np.int32)
+    want = np.ones_like(x)
+    want[0] = 1 if excess else -1
+    assert_array_equal(run(windows, x), want)
+
+
 @pytest.mark.parametrize("length", [8, 1000])
 @pytest.mark.parametrize(
     "step", [lambda a, b: a + abs(b), lambda a, b: (a + b).clip(0), lambda a, b: (a + b).clip(max=10)]
