@@ -38,6 +38,7 @@ endif()
 # Last, since it may download.
 include(third_party/abseil.cmake)
 include(cmake/sanitizers.cmake)
+include(cmake/precompiled/headers.cmake)
 
 add_subdirectory(support)
 add_subdirectory(runtime)

@@ -6,6 +6,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/targets.cmake)
 foreach(dependency abseil dlpack python)
   include(${PROJECT_SOURCE_DIR}/third_party/${dependency}.cmake)
 endforeach()
+include(${PROJECT_SOURCE_DIR}/cmake/precompiled/headers.cmake)
 
 foreach(library kcall kcall_compiler)
   add_library(${library} INTERFACE)

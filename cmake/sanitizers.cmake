@@ -32,9 +32,11 @@ add_compile_options(
 
 # Every program of ours carries the sanitizers' settings, so that it needs no
 # environment, whether a test, a build rule or a person starts it.
+add_library(kcall_sanitizer_settings OBJECT
+  ${PROJECT_SOURCE_DIR}/tests/sanitizer_settings.c)
 set(is_program $<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>)
 target_sources(kcall_options INTERFACE
-  $<$<BOOL:${is_program}>:${PROJECT_SOURCE_DIR}/tests/sanitizer_settings.c>)
+  $<$<BOOL:${is_program}>:$<TARGET_OBJECTS:kcall_sanitizer_settings>>)
 
 # kcall_fuzzer(name SOURCES ... [DEPS ...] COVERS ...)
 # The libFuzzer program fuzz_bin/`name`, built by the target `name`_fuzzer. It
@@ -50,5 +52,6 @@ function(kcall_fuzzer name)
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fuzz_bin)
   foreach(target ${name}_fuzzer ${ARG_COVERS})
     target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
+    kcall_use_precompiled(${target} kcall_fuzzed_headers)
   endforeach()
 endfunction()

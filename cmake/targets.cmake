@@ -15,6 +15,7 @@ function(kcall_library name)
   add_library(${name} STATIC ${ARG_SOURCES})
   target_link_libraries(${name}
     PUBLIC kcall_options ${ARG_DEPS} PRIVATE ${ARG_PRIVATE_DEPS})
+  kcall_use_precompiled(${name} kcall_library_headers)
 endfunction()
 
 # kcall_export_c_api_only(target)
@@ -59,6 +60,7 @@ function(kcall_test name)
     kcall_options GTest::gmock GTest::gtest_main ${ARG_DEPS})
   # Optimising test bodies costs more time than it saves.
   target_compile_options(${name} PRIVATE -O0)
+  kcall_use_precompiled(${name} kcall_test_headers)
   set_target_properties(${name} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test_bin)
   add_test(NAME ${name} COMMAND ${name})

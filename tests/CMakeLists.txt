@@ -1,3 +1,7 @@
+kcall_precompiled_set(kcall_test_headers DEPS GTest::gmock
+                      HEADERS gmock/gmock.h gtest/gtest.h random)
+target_compile_options(kcall_test_headers PRIVATE -O0)
+
 add_subdirectory(sim)
 add_subdirectory(runtime)
 add_subdirectory(promises)

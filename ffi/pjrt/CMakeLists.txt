@@ -15,6 +15,7 @@ add_library(kcall_pjrt MODULE
 find_package(Threads REQUIRED)
 target_link_libraries(kcall_pjrt PRIVATE
   kcall kcall_compiler kcall_options kcall_pjrt_header Threads::Threads)
+kcall_use_precompiled(kcall_pjrt kcall_library_headers)
 kcall_allow_older_systems(kcall_pjrt)
 # Its threads must not be unloaded.
 target_link_options(kcall_pjrt PRIVATE LINKER:-z,nodelete

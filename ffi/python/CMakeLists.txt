@@ -39,6 +39,7 @@ kcall_extension(_native kcall
           native/program.cc native/scalars.cc native/tensor.cc native/torch.cc
           native/torch_launcher.cc native/torch_shortcut.cc
   DEPS kcall_ffi_dlpack kcall_ffi_xla)
+kcall_precompile(kcall_python_native ${KCALL_STANDARD_HEADERS})
 if(TARGET kcall_compiler)
   kcall_extension(_compiler kcall_compiler SOURCES compiler/module.cc)
 endif()

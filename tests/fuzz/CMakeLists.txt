@@ -2,6 +2,9 @@
 # NAME_fuzzer.cc, a NAME_seeds.py that fills the folder it is given, and perhaps
 # a NAME.dict.
 
+kcall_precompiled_set(kcall_fuzzed_headers)
+target_compile_options(kcall_fuzzed_headers PRIVATE -fsanitize=fuzzer-no-link)
+
 kcall_fuzzer(arrays SOURCES arrays_fuzzer.cc COVERS kcall_numpy)
 kcall_fuzzer(artifact SOURCES artifact_fuzzer.cc
              COVERS kcall_artifact kcall_describe kcall_runtime)

@@ -21,7 +21,7 @@ AS_THE_PRESET = {
     "CC": "clang-22",
     "CXX": "clang++-22",
     "LDFLAGS": "-fuse-ld=lld",
-    "CMAKE_CXX_COMPILER_LAUNCHER": Path(__file__).with_name("ccache"),
+    "CMAKE_CXX_COMPILER_LAUNCHER": ROOT / "cmake/ccache",
     "CMAKE_GENERATOR": "Ninja",
 }
 

@@ -45,6 +45,7 @@ add_library(kcall_sim SHARED
   ptx/module.cc
   ptx/order.cc
   ptx/syntax.cc)
+kcall_precompile(kcall_sim ${KCALL_STANDARD_HEADERS})
 find_package(Threads REQUIRED)
 target_link_libraries(kcall_sim PRIVATE
   kcall_options kcall_cuda_header Threads::Threads)

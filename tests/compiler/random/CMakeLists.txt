@@ -9,3 +9,4 @@ kcall_library(kcall_random_modules
     random_module.cc
   DEPS kcall_reference)
 target_compile_options(kcall_random_modules PRIVATE -O0)
+set_property(TARGET kcall_random_modules PROPERTY DISABLE_PRECOMPILE_HEADERS ON)

@@ -1,0 +1,1 @@
+kcall_precompiled_set(kcall_library_headers)
