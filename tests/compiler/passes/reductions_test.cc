@@ -110,13 +110,19 @@ TEST_F(Reductions, AWindowKeepsTheOrderOfAReducerThatIsNotAssociative) {
   const Region subtract = BinaryRegion(Op::kSubtract, DType::kF32);
   EXPECT_EQ(Canonical({Cumulative(subtract, Input({n}), Constant(0), false)}),
             "reduce_window f32[n]");
-  // Backwards, the padding comes after the elements.
+  EXPECT_EQ(Canonical({Cumulative(subtract, Input({n}), Constant(0), true)}),
+            "reduce_window f32[n]");
+}
+
+TEST_F(Reductions, TheFirstWindowOfABackwardScanEndsWithoutItsInit) {
   const Region last = MakeRegion(
       {kF32, kF32}, [](Builder&, const Values& p) { return Values{p[1]}; });
   EXPECT_EQ(Canonical({Cumulative(last, Input({n}), Constant(0), false)}),
             "scan f32[n]");
   EXPECT_EQ(Canonical({Cumulative(last, Input({n}), Constant(0), true)}),
-            "reduce_window f32[n]");
+            "reverse f32[n], scan f32[n], reverse f32[n], "
+            "ordered reduce f32[], iota i64[n], compare bool[n], "
+            "broadcast f32[n], select f32[n]");
 }
 
 TEST_F(Reductions, ADotWithAVectorWalksItsMatrixInOrder) {
