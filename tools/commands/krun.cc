@@ -41,7 +41,7 @@ options:
   -o, --output FILE  a .npz for results out0, out1..., or a .npy for just one;
                      an error leaves an existing file untouched
   --device NAME      cpu, cuda, cuda:N or opencl (default: the first GPU that
-                     the program has code for, else the CPU)
+                     can run the program, else the CPU, else OpenCL)
   --library FILE     a shared library of custom calls; repeatable
   --entry NAME       the function to compile from a module
   --fast-math        compile a module as kcompile --fast-math does
