@@ -8,10 +8,10 @@ set_target_properties(run_format_1 PROPERTIES
 foreach(file
     aarch64.kx sine.kx x86-64-v2.kx x86-64-v3.kx x86-64-v4.kx spirv.spv
     sm_80.ptx sm_86.kx sm_87.kx sm_89.kx sm_90.cubin sm_100.kx sm_103.kx
-    sm_110.kx sm_120.kx sm_121.kx)
+    sm_110.kx sm_120.kx sm_121.kx later/sm_75.kx)
   set(device cpu)
   set(environment "")
-  if(file MATCHES "^sm_([0-9]+)")
+  if(file MATCHES "sm_([0-9]+)")
     # A real GPU is of one kind only, so these always run on the simulator.
     set(device cuda)
     set(environment KCALL_SIM_DEVICES=set:${CMAKE_MATCH_1}
