@@ -158,7 +158,8 @@ def test_the_compiler_and_the_stock_kernels(prefix, project):
 def test_the_pjrt_plugin(from_git, clone):
     # With the build's own cuda.h, ccache has the runtime.
     header = f"-DKCALL_CUDA_INCLUDE_DIR={os.environ['CUDA_HOME']}/include"
-    from_git.install(clone / "ffi/pjrt", **BUILDING | {"SKBUILD_BUILD_DIR": clone / "build-pjrt"}, CMAKE_ARGS=header)
+    building = BUILDING | {"SKBUILD_BUILD_DIR": clone / "build-pjrt", "CMAKE_ARGS": header}
+    from_git.install(clone / "ffi/pjrt", **building)
     installed.check_stands_alone(from_git.packages / "kcall_pjrt", ["libkcall_pjrt"])
     script = "import jax.numpy as jnp; y = jnp.arange(3.0) * 2; print(y, y.device.platform)"
     assert from_git.run("python", "-c", script, JAX_PLATFORMS="kcall") == "[0. 2. 4.] kcall\n"
