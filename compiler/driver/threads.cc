@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "compiler/driver/checked_malloc.h"
+#include "compiler/driver/held_locks.h"
 #include "support/float_mode.h"
 #include "support/memory_room.h"
 
@@ -68,6 +69,7 @@ class Worker {
   void Run() {
     const DefaultFloatMode mode;
     const CheckedMalloc checked_malloc;
+    HeldLocks held_locks;
     task_();
   }
 

@@ -23,10 +23,10 @@ def kcompile(arguments, status=0, env=None, under=(), **options):
     return done.stderr if status else done.stdout
 
 
-def fault_injector(**variables):
-    """Words to put before a command, so that it meets the faults that fault_injector.c describes."""
+def fault_injector(source="fault_injector", **variables):
+    """Words to put before a command, so that it meets the faults that the C or C++ file `source` describes."""
     if "ASAN_OPTIONS" in os.environ:
         pytest.skip("ASan replaces the same functions")
-    library = Path(shutil.which("kcompile")).parents[1] / "test_bin/libfault_injector.so"
+    library = Path(shutil.which("kcompile")).parents[1] / f"test_bin/lib{source}.so"
     assert library.exists()
     return ["env", f"LD_PRELOAD={library}", *(f"{name}={value}" for name, value in variables.items())]

@@ -91,8 +91,8 @@ def test_at_any_limit_on_address_space(targets):
     pytest.fail("no limit was enough")
 
 
-RECOVERY = """
-import ctypes, os, sys
+LIBRARY = """
+import ctypes, os, signal, sys
 from ctypes import POINTER, c_char_p, c_int, c_long, c_size_t, c_void_p
 
 class Options(ctypes.Structure):
@@ -101,30 +101,60 @@ class Options(ctypes.Structure):
 class Output(ctypes.Structure):
     _fields_ = [("struct_size", c_size_t), ("code", c_int), ("data", c_void_p), ("size", c_size_t)]
 
-library, set_heap_limit = ctypes.CDLL(sys.argv[1]), ctypes.CDLL(None).SetHeapLimit
+library, injector = ctypes.CDLL(sys.argv[1]), ctypes.CDLL(None)
 library.kcall_compile.restype = POINTER(Output)
-source = open("op.mlir", "rb").read()
-options = Options(ctypes.sizeof(Options), count=1, targets=(c_char_p * 1)(b"spirv"))
+options = Options(ctypes.sizeof(Options), count=1, targets=(c_char_p * 1)(sys.argv[2].encode()))
 
-def compile(limit):
-    set_heap_limit(c_long(limit))
-    output = library.kcall_compile(source, c_size_t(len(source)), ctypes.byref(options))
-    set_heap_limit(c_long(1 << 40))
-    return output[0].code, ctypes.string_at(output[0].data, output[0].size)
+def compile(source=open("op.mlir", "rb").read()):
+    return library.kcall_compile(source, c_size_t(len(source)), ctypes.byref(options))[0]
 
+def report(first):
+    second = compile()
+    print(first.code, hash(ctypes.string_at(second.data, second.size)), flush=True)
+"""
+
+UNDER_HEAP_LIMITS = """
 for limit in range(50_000, 2_000_000, 100_000):
     if os.fork() == 0:
-        print(compile(limit)[0], hash(compile(1 << 40)), flush=True)
+        injector.SetHeapLimit(c_long(limit))
+        first = compile()
+        injector.SetHeapLimit(c_long(1 << 40))
+        report(first)
         os._exit(0)
     assert os.wait()[1] == 0, limit
-print(0, hash(compile(1 << 40)))
+report(compile())
+"""
+
+UNDER_EACH_LOCK = """
+compile(b"")  # LLVM's one-time set-up starts only if there is room for it.
+for lock in range(1000):
+    if os.fork() == 0:
+        signal.alarm(60)
+        injector.FailUnderLock(lock)
+        first = compile()
+        injector.FailUnderLock(-1)
+        report(first)
+        os._exit(first.code)
+    status = os.waitstatus_to_exitcode(os.wait()[1])
+    assert status >= 0, (lock, status)
+    if status == 0:  # There are no more locks.
+        break
 """
 
 
-def test_the_library_compiles_again_after_running_out():
+def assert_compiles_again(under, script, target):
     library = Path(shutil.which("kcompile")).parents[1] / "lib/libkcall_compiler.so"
-    command = [*fault_injector(), sys.executable, "-c", RECOVERY, library]
+    command = [*under, sys.executable, "-c", LIBRARY + script, library, target]
     lines = subprocess.check_output(command, text=True, timeout=300).splitlines()
     codes, files = zip(*map(str.split, lines), strict=True)
     assert set(codes) == {"0", "8"}  # KCALL_OUT_OF_MEMORY
     assert len(set(files)) == 1
+
+
+def test_the_library_compiles_again_after_running_out():
+    assert_compiles_again(fault_injector(), UNDER_HEAP_LIMITS, "spirv")
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_library_compiles_again_after_running_out_with_a_lock_held(target):
+    assert_compiles_again(fault_injector("lock_fault_injector"), UNDER_EACH_LOCK, target)
