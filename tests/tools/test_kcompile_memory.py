@@ -114,7 +114,7 @@ def report(first):
 """
 
 UNDER_HEAP_LIMITS = """
-for limit in range(50_000, 2_000_000, 100_000):
+for limit in range(50_000, 1_500_000, 25_000):
     if os.fork() == 0:
         injector.SetHeapLimit(c_long(limit))
         first = compile()
@@ -151,8 +151,9 @@ def assert_compiles_again(under, script, target):
     assert len(set(files)) == 1
 
 
-def test_the_library_compiles_again_after_running_out():
-    assert_compiles_again(fault_injector(), UNDER_HEAP_LIMITS, "spirv")
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_library_compiles_again_after_running_out(target):
+    assert_compiles_again(fault_injector(), UNDER_HEAP_LIMITS, target)
 
 
 @pytest.mark.parametrize("target", TARGETS)
