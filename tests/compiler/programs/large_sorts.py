@@ -87,10 +87,14 @@ def top_k(p, x):
     def top(xp, x):
         # top_k puts -0 below +0, and the steps before do not say which zero they give.
         x = xp.where(x == 0, xp.zeros((), x.dtype), x)
-        if xp is not np:
-            return lax.top_k(x, jax.core.min_dim(most, x.shape[axis]), axis=axis)
-        order = order_of(x, axis, descending=True)[along(axis, slice(most))]
-        return np.take_along_axis(x, order, axis), order
+        if xp is np:
+            order = order_of(x, axis, descending=True)[along(axis, slice(most))]
+            return np.take_along_axis(x, order, axis), order
+        k = jax.core.min_dim(most, x.shape[axis])
+        if isinstance(k, int):
+            return lax.top_k(x, k, axis=axis)
+        # For a symbolic k, JAX writes the wrong result types unless the axis is the last.
+        return [xp.swapaxes(y, axis, -1) for y in lax.top_k(xp.swapaxes(x, axis, -1), k)]
 
     values = p.apply(f"top_k {axis} {most}", lambda xp, x: top(xp, x)[0], x)
     if not has_own_keys and p.one_in(2):
